@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.20)
+project(hangar VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Flight recorder and hang diagnosis for NCCL jobs")
+
+option(HANGAR_WERROR "Treat compiler warnings as errors" OFF)
+option(HANGAR_TESTS "Build the tests" ON)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+# Our declarations of NCCL's interfaces, so that nothing needs NVIDIA's headers to build.
+add_library(hangar_abi INTERFACE)
+target_include_directories(hangar_abi INTERFACE abi)
+
+add_subdirectory(libtrace)
+add_subdirectory(kernels)
+add_subdirectory(interposer)
+add_subdirectory(analyzer)
+add_subdirectory(examples)
+
+if(HANGAR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
