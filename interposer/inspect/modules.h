@@ -1,0 +1,23 @@
+// The code that is mapped into this process, found without the dynamic loader and its lock.
+#pragma once
+
+#include "peek.h"
+
+// One executable mapping.
+struct hg_module {
+    uintptr_t start, end;
+    uintptr_t image;        // where its file's first byte is mapped; 0 for generated code
+    uintptr_t bias;         // an address minus this is what the file's symbols and addr2line use
+    uintptr_t unwind_index; // its .eh_frame_hdr, or 0
+    char *path;             // empty for generated code
+    bool examined;
+};
+
+struct hg_modules;
+
+// NULL if /proc cannot be read. `peek` must outlive the result.
+struct hg_modules *hg_modules_read(struct hg_peek *peek);
+void hg_modules_free(struct hg_modules *modules);
+
+// NULL if the address is not in executable memory.
+const struct hg_module *hg_module_at(struct hg_modules *modules, uintptr_t address);

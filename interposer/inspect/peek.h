@@ -1,0 +1,26 @@
+// Reads this process's memory through the kernel, so that a bad address is an error, not a fault.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Copies until the first unreadable page and returns the length. `filtered` says that seccomp
+// applies to the calling thread. Async-signal-safe, but changes errno.
+size_t hg_peek_once(bool filtered, uintptr_t address, void *into, size_t size);
+
+// A reader for many small reads by one thread. It keeps the pages that it has seen.
+struct hg_peek;
+
+struct hg_peek *hg_peek_open(void);
+void hg_peek_close(struct hg_peek *peek);
+bool hg_peek(struct hg_peek *peek, uintptr_t address, void *into, size_t size);
+// Like hg_peek_once: never served from the kept pages.
+size_t hg_peek_fresh(struct hg_peek *peek, uintptr_t address, void *into, size_t size);
+void hg_peek_forget(struct hg_peek *peek);
+
+// 0 if it is unreadable.
+static inline uintptr_t hg_peek_word(struct hg_peek *peek, uintptr_t address) {
+    uintptr_t word;
+    return hg_peek(peek, address, &word, sizeof word) ? word : 0;
+}
