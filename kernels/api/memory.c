@@ -1,0 +1,76 @@
+// Host memory needs no registration, so registering only keeps track of the handles.
+#include "api/export.h"
+#include "core/comm.h"
+#include "support/error.h"
+
+#include <stdlib.h>
+
+enum {
+    ALLOCATION_ALIGNMENT = 4096
+};
+
+ncclResult_t ncclMemAlloc(void **pointer, size_t size) {
+    REQUIRE_POINTER(__func__, pointer);
+    if (posix_memalign(pointer, ALLOCATION_ALIGNMENT, size) != 0)
+        return FAIL(ncclSystemError, "%s: cannot allocate %zu bytes", __func__, size);
+    return ncclSuccess;
+}
+EXPORT_ALIAS(ncclMemAlloc);
+
+ncclResult_t ncclMemFree(void *pointer) {
+    free(pointer);
+    return ncclSuccess;
+}
+EXPORT_ALIAS(ncclMemFree);
+
+static ncclResult_t add_handle(const char *function, ncclComm_t comm, int kind, void **handle) {
+    static _Atomic uintptr_t handles_made;
+    RETURN_IF_FAILED(comm_acquire_ready(function, comm));
+    struct attachment attachment = {.kind = kind, .id = ++handles_made};
+    ncclResult_t result = comm_attach(comm, &attachment);
+    comm_release(comm);
+    *handle = result == ncclSuccess ? (void *)(uintptr_t)attachment.id : NULL;
+    return result;
+}
+
+static ncclResult_t remove_handle(const char *function, ncclComm_t comm, int kind, void *handle) {
+    RETURN_IF_FAILED(comm_acquire(function, comm));
+    struct attachment attachment = {.kind = kind, .id = (uintptr_t)handle};
+    bool known = !handle || comm_find_attachment(comm, &attachment, true);
+    comm_release(comm);
+    if (!known)
+        return FAIL(ncclInvalidUsage, "%s: the handle is not registered with this communicator",
+                    function);
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t size, void **handle) {
+    REQUIRE_POINTER(__func__, handle);
+    if (size > 0)
+        REQUIRE_POINTER(__func__, buffer);
+    return add_handle(__func__, comm, ATTACHED_BUFFER, handle);
+}
+EXPORT_ALIAS(ncclCommRegister);
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle) {
+    return remove_handle(__func__, comm, ATTACHED_BUFFER, handle);
+}
+EXPORT_ALIAS(ncclCommDeregister);
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t size,
+                                    ncclWindow_t *window, int flags) {
+    (void)flags;
+    REQUIRE_POINTER(__func__, window);
+    if (size > 0)
+        REQUIRE_POINTER(__func__, buffer);
+    void *handle = NULL;
+    ncclResult_t result = add_handle(__func__, comm, ATTACHED_WINDOW, &handle);
+    *window = handle;
+    return result;
+}
+EXPORT_ALIAS(ncclCommWindowRegister);
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+    return remove_handle(__func__, comm, ATTACHED_WINDOW, window);
+}
+EXPORT_ALIAS(ncclCommWindowDeregister);

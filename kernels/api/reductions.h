@@ -1,0 +1,8 @@
+// Reduction operators, built in or made by the caller.
+#pragma once
+
+#include "core/comm.h"
+
+// Copies what it needs, because the operator may be destroyed before the group ends.
+ncclResult_t reductions_resolve(const char *function, struct ncclComm *comm, ncclRedOp_t op,
+                                ncclDataType_t type, struct reduction *reduction);

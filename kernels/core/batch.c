@@ -1,0 +1,111 @@
+#include "core/batch.h"
+
+#include "profiler/events.h"
+#include "support/error.h"
+
+#include <stdlib.h>
+
+struct batch *batch_create(struct ncclComm *comm) {
+    struct batch *batch = calloc(1, sizeof *batch);
+    if (batch) {
+        comm_retain(comm);
+        batch->comm = comm;
+        batch->collectives_end = &batch->plan.tasks;
+    }
+    return batch;
+}
+
+void batch_free(struct batch *batch) {
+    plan_clear(&batch->plan);
+    comm_release(batch->comm);
+    free(batch);
+}
+
+void batch_add(struct batch *batch, struct task *task) {
+    bool p2p = operation_is_p2p(&task->operation);
+    struct task **place =
+        p2p && batch->last_task ? &batch->last_task->next : batch->collectives_end;
+    task->next = *place;
+    *place = task;
+    if (!p2p)
+        batch->collectives_end = &task->next;
+    if (!task->next)
+        batch->last_task = task;
+}
+
+static struct task *next_with_self(struct task *task, enum function function, int rank) {
+    while (task && (task->operation.function != function || task->operation.peer != rank))
+        task = task->next;
+    return task;
+}
+
+// Pairs sends to oneself with their receives, in order.
+static ncclResult_t pair_with_self(struct task *tasks, int rank) {
+    struct task *send = next_with_self(tasks, FUNCTION_SEND, rank);
+    struct task *recv = next_with_self(tasks, FUNCTION_RECV, rank);
+    while (send && recv) {
+        size_t sent = operation_bytes(&send->operation);
+        size_t expected = operation_bytes(&recv->operation);
+        if (sent > expected)
+            return FAIL(ncclInvalidUsage,
+                        "message truncated: rank %d sends itself %zu bytes and receives %zu", rank,
+                        sent, expected);
+        recv->own_send = &send->operation;
+        send = next_with_self(send->next, FUNCTION_SEND, rank);
+        recv = next_with_self(recv->next, FUNCTION_RECV, rank);
+    }
+    if (send || recv)
+        return FAIL(ncclInvalidUsage, "rank %d has a %s itself with no partner in the same group",
+                    rank, send ? "send to" : "receive from");
+    return ncclSuccess;
+}
+
+ncclResult_t batch_prepare(struct batch *batch) {
+    const struct ncclComm *comm = batch->comm;
+    if (!batch->plan.tasks)
+        return ncclSuccess;
+    RETURN_IF_FAILED(pair_with_self(batch->plan.tasks, comm->rank));
+    for (struct task *task = batch->plan.tasks; task; task = task->next) {
+        struct operation operation = task->operation;
+        if (task->own_send) {
+            operation.send = task->own_send->send;
+            operation.count = task->own_send->count;
+            operation.type = task->own_send->type;
+        }
+        RETURN_IF_FAILED(
+            select_program(&comm->selection, &operation, comm->rank, comm->size, &task->program));
+    }
+    return ncclSuccess;
+}
+
+static void start_task_event(struct ncclComm *comm, struct task *task, void *group) {
+    struct profiler *profiler = &comm->proxy.profiler;
+    const struct operation *operation = &task->operation;
+    if (operation_is_p2p(operation))
+        task->event = event_start_p2p(profiler, task->mask, task->call_event, group, operation);
+    else if (comm->size > 1)
+        task->event = event_start_coll(profiler, task->mask, task->call_event, group, operation,
+                                       &task->program, comm->sequences[operation->function]++);
+}
+
+void batch_launch(struct batch *batch) {
+    if (!batch->plan.tasks)
+        return;
+    struct proxy *proxy = &batch->comm->proxy;
+    int mask = 0;
+    for (struct task *task = batch->plan.tasks; task; task = task->next)
+        mask |= task->mask;
+
+    // These events end when the work is handed over, not when it is done.
+    void *group = event_start_group(&proxy->profiler, mask);
+    for (struct task *task = batch->plan.tasks; task; task = task->next)
+        start_task_event(batch->comm, task, group);
+    plan_submit(proxy, &batch->plan);
+    for (struct task *task = batch->plan.tasks; task; task = task->next)
+        profiler_stop(&proxy->profiler, task->event);
+    profiler_stop(&proxy->profiler, group);
+}
+
+ncclResult_t batch_wait(struct batch *batch) {
+    return batch->plan.tasks ? proxy_wait(&batch->comm->proxy, &batch->plan.request) : ncclSuccess;
+}

@@ -1,0 +1,25 @@
+// What one group has queued for one communicator, and how it is launched.
+#pragma once
+
+#include "core/comm.h"
+#include "proxy/plan.h"
+
+struct batch {
+    struct batch *next;
+    struct ncclComm *comm; // a reference
+    struct plan plan;
+    struct task **collectives_end;
+    struct task *last_task;
+    bool destroys; // the communicator, when the rest is done
+};
+
+struct batch *batch_create(struct ncclComm *comm);
+void batch_free(struct batch *batch);
+
+// Takes over the task.
+void batch_add(struct batch *batch, struct task *task);
+
+// Builds the programs. Nothing has been sent if this fails.
+ncclResult_t batch_prepare(struct batch *batch);
+void batch_launch(struct batch *batch);
+ncclResult_t batch_wait(struct batch *batch);

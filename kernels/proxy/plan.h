@@ -1,0 +1,31 @@
+// One group's operations on one communicator. Plans run one after another. Within one, collectives
+// run in call order, and then all sends and receives run together.
+#pragma once
+
+#include "proxy/transfer.h"
+
+struct task {
+    struct task *next;
+    struct operation operation;
+    const struct operation *own_send; // what a receive from oneself is paired with
+    struct program program;
+    size_t next_move;
+    struct transfer *transfers;
+    int transfer_count;
+
+    int mask; // the profiler's, as it was at the call
+    void *call_event;
+    void *event;
+};
+
+struct plan {
+    struct request request;
+    struct task *tasks; // collectives first
+    bool begun;
+    uint64_t turn;
+};
+
+void plan_submit(struct proxy *proxy, struct plan *plan);
+
+// Frees the tasks. The plan must have finished, or never have been submitted.
+void plan_clear(struct plan *plan);

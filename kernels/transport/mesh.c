@@ -1,0 +1,128 @@
+#include "transport/mesh.h"
+
+#include "support/error.h"
+#include "support/system.h"
+#include "transport/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void mesh_init(struct mesh *mesh) {
+    *mesh = (struct mesh){.gate.listener = -1};
+}
+
+ncclResult_t mesh_listen(struct mesh *mesh, struct wire_member *self) {
+    RETURN_IF_FAILED(gate_open(&mesh->gate));
+    self->address = mesh->gate.address;
+    self->pid = (uint32_t)getpid();
+    self->host = system_host_id();
+    return ncclSuccess;
+}
+
+ncclResult_t mesh_set_members(struct mesh *mesh, const struct wire_ticket *ticket,
+                              const struct wire_member *members, int size, int rank) {
+    mesh->members = calloc(size, sizeof *mesh->members);
+    mesh->by_peer = calloc(size, sizeof *mesh->by_peer);
+    mesh->watched = calloc(1 + GATE_MAX_WATCHED + size * LINK_WATCHED, sizeof *mesh->watched);
+    if (!mesh->members || !mesh->by_peer || !mesh->watched)
+        return OUT_OF_MEMORY();
+    memcpy(mesh->members, members, size * sizeof *members);
+    mesh->gate.ticket = *ticket;
+    mesh->size = size;
+    mesh->rank = rank;
+    return ncclSuccess;
+}
+
+void mesh_close(struct mesh *mesh) {
+    gate_close(&mesh->gate);
+    while (mesh->links) {
+        struct link *link = mesh->links;
+        mesh->links = link->next;
+        link_destroy(link);
+    }
+    free(mesh->members);
+    free(mesh->by_peer);
+    free(mesh->watched);
+    mesh->members = NULL;
+    mesh->by_peer = NULL;
+    mesh->watched = NULL;
+}
+
+static struct link *link_to(struct mesh *mesh, int peer) {
+    if (!mesh->by_peer[peer]) {
+        struct link *link = link_create(peer);
+        if (!link)
+            return NULL;
+        link->next = mesh->links;
+        mesh->links = link;
+        mesh->by_peer[peer] = link;
+    }
+    return mesh->by_peer[peer];
+}
+
+ncclResult_t mesh_reach(struct mesh *mesh, int peer, struct link **link) {
+    *link = link_to(mesh, peer);
+    if (!*link)
+        return OUT_OF_MEMORY();
+    if ((*link)->out_state != LINK_UNUSED)
+        return ncclSuccess;
+    struct wire_hello hello = {mesh->gate.ticket, mesh->rank, mesh->size,
+                               mesh->members[mesh->rank]};
+    return link_connect(*link, &mesh->members[peer].address, &hello);
+}
+
+ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag,
+                            const struct wire_member *members, int count) {
+    struct link *link;
+    RETURN_IF_FAILED(mesh_reach(mesh, peer, &link));
+    struct frame *frame = frame_create_members(WIRE_MAIL, tag, members, count);
+    if (!frame)
+        return OUT_OF_MEMORY();
+    frame_push(&link->mail_out, frame);
+    return ncclSuccess;
+}
+
+bool mesh_mail_settled(const struct mesh *mesh) {
+    for (const struct link *link = mesh->links; link; link = link->next)
+        if (!link_mail_settled(link))
+            return false;
+    return true;
+}
+
+ncclResult_t mesh_flush(struct mesh *mesh, bool *progressed) {
+    for (struct link *link = mesh->links; link; link = link->next)
+        RETURN_IF_FAILED(link_flush(link, progressed));
+    return ncclSuccess;
+}
+
+static void admit(void *owner, int fd, const struct wire_hello *hello) {
+    struct mesh *mesh = owner;
+    bool is_peer = hello->size == mesh->size && hello->rank != mesh->rank;
+    struct link *link = is_peer ? link_to(mesh, hello->rank) : NULL;
+    if (link)
+        link_adopt(link, fd);
+    else
+        socket_close(&fd);
+}
+
+ncclResult_t mesh_wait(struct mesh *mesh, int wake_fd, bool *woken) {
+    struct pollfd *fds = mesh->watched;
+    int timeout_ms = -1;
+    int count = 0;
+    fds[count++] = (struct pollfd){.fd = wake_fd, .events = POLLIN};
+    for (struct link *link = mesh->links; link; link = link->next, count += LINK_WATCHED)
+        link_watch(link, fds + count);
+    count += gate_watch(&mesh->gate, fds + count, &timeout_ms);
+
+    if (poll(fds, count, timeout_ms) < 0 && errno != EINTR)
+        return FAIL(ncclSystemError, "cannot wait for peers: %s", strerror(errno));
+
+    *woken = fds->revents != 0;
+    fds++;
+    // The gate comes last, because it adds links.
+    for (struct link *link = mesh->links; link; link = link->next, fds += LINK_WATCHED)
+        RETURN_IF_FAILED(link_serve(link, fds));
+    return gate_serve(&mesh->gate, fds, admit, mesh);
+}

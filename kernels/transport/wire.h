@@ -1,0 +1,91 @@
+// Everything that crosses a socket or travels in a unique id, in little-endian byte order. The
+// decoders touch only the fixed number of bytes that they are given, and reject what is out of
+// range.
+#pragma once
+
+#include "nccl.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    WIRE_HEADER_BYTES = 16,
+    WIRE_SECRET_BYTES = 16,
+    WIRE_MEMBER_BYTES = 40,
+    WIRE_HELLO_BYTES = 32 + WIRE_MEMBER_BYTES,
+    WIRE_MAX_RANKS = 8192,
+    WIRE_MAX_STEP = 128 * 1024,
+    // Partial sums of 8-bit floats travel as 32-bit ones.
+    WIRE_MAX_PAYLOAD = 4 * WIRE_MAX_STEP,
+};
+
+// Collectives and send/recv are separate streams of steps, as they are in NCCL.
+enum wire_lane {
+    LANE_COLLECTIVE,
+    LANE_P2P,
+    LANE_COUNT,
+};
+
+enum wire_kind {
+    WIRE_HELLO = 1, // opens every connection
+    WIRE_WELCOME,   // accepts it; from the rendezvous, carries the members
+    WIRE_REFUSAL,   // carries the reason as text
+    WIRE_STEP,      // value: the bytes of the caller's buffer that the payload stands for
+    WIRE_CREDIT,    // value: the steps consumed on the lane so far
+    WIRE_MAIL,      // value: the tag
+};
+
+struct wire_header {
+    enum wire_kind kind;
+    enum wire_lane lane;
+    uint32_t length;
+    uint64_t value;
+};
+
+struct wire_address {
+    uint16_t ip_version; // 4 or 6
+    uint16_t port;
+    uint8_t ip[16];
+};
+
+// What a peer must show to be let in. The hash is public, and independent of the secret.
+struct wire_ticket {
+    uint8_t secret[WIRE_SECRET_BYTES];
+    uint64_t hash;
+};
+
+struct wire_member {
+    struct wire_address address;
+    uint32_t pid;
+    uint64_t host;
+    int32_t color;
+    int32_t key;
+};
+
+struct wire_hello {
+    struct wire_ticket ticket;
+    int rank;
+    int size;
+    struct wire_member member;
+};
+
+struct wire_id {
+    struct wire_ticket ticket;
+    struct wire_address rendezvous;
+};
+
+void wire_encode_header(uint8_t bytes[WIRE_HEADER_BYTES], const struct wire_header *header);
+bool wire_decode_header(const uint8_t bytes[WIRE_HEADER_BYTES], struct wire_header *header);
+
+void wire_encode_hello(uint8_t bytes[WIRE_HELLO_BYTES], const struct wire_hello *hello);
+bool wire_decode_hello(const uint8_t *bytes, size_t length, struct wire_hello *hello);
+
+void wire_encode_members(uint8_t *bytes, const struct wire_member *members, int count);
+bool wire_decode_members(const uint8_t *bytes, size_t length, struct wire_member *members,
+                         int count);
+
+void wire_encode_id(ncclUniqueId *bytes, const struct wire_id *id);
+bool wire_decode_id(const ncclUniqueId *bytes, struct wire_id *id);
+
+// Takes the same time wherever the tickets differ.
+bool wire_tickets_match(const struct wire_ticket *a, const struct wire_ticket *b);
