@@ -186,17 +186,17 @@ static void describe_python(const struct hg_python *python, const struct site *s
 }
 
 // Not by dladdr: a thread that waits for this one's collective may hold the loader's lock.
-static void describe_native(uintptr_t return_address, struct hg_place *place) {
+static void describe_native(uintptr_t call, struct hg_place *place) {
     struct hg_peek *peek = hg_peek_open();
     struct hg_modules *modules = peek ? hg_modules_read(peek) : NULL;
-    const struct hg_module *module = modules ? hg_module_at(modules, return_address - 1) : NULL;
+    const struct hg_module *module = modules ? hg_module_at(modules, call) : NULL;
     if (module) {
-        struct hg_symbol symbol = {.address = return_address - 1};
+        struct hg_symbol symbol = {.address = call};
         hg_symbols_find(module, peek, &symbol, 1);
         hg_text_tail(place->file, sizeof place->file, hg_basename(module->path));
         if (symbol.name)
             hg_text_head(place->function, sizeof place->function, symbol.name);
-        place->offset = return_address - module->bias;
+        place->offset = call - module->bias;
         free(symbol.name);
     }
     hg_modules_free(modules);
@@ -212,6 +212,6 @@ void hg_callsite_describe(const void *return_address, struct hg_place *place) {
         return;
     }
     struct hg_caller_state caller = hg_caller_save();
-    describe_native((uintptr_t)return_address, place);
+    describe_native((uintptr_t)return_address - 1, place);
     hg_caller_restore(caller);
 }

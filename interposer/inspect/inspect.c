@@ -9,6 +9,7 @@
 #include "caller_state.h"
 #include "demangle.h"
 #include "json_build.h"
+#include "native_stacks.h"
 #include "python_runtime.h"
 #include "python_stacks.h"
 #include "system.h"
@@ -122,10 +123,17 @@ static struct json_object *describe_threads(const struct hg_activity *earlier,
         hg_note(notes, "no stacks: out of memory");
     keep_most_interesting(&threads, MAX_THREADS, "threads", notes);
 
+    struct hg_native_stack native[MAX_THREADS] = {0};
+    for (size_t i = 0; i < threads.count; i++)
+        native[i].tid = threads.entries[i].task->id;
+    if (peek)
+        hg_native_stacks(peek, native, threads.count, notes);
+
     struct json_object *array = json_object_new_array();
     for (size_t i = 0; i < threads.count; i++) {
         struct json_object *thread = describe_task(&threads.entries[i], "tid", "/proc/self/task");
         hg_put(thread, "python", threads.entries[i].python);
+        hg_put(thread, "native", native[i].frames);
         hg_append(array, thread);
     }
     hg_peek_close(peek);

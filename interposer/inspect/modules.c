@@ -66,7 +66,7 @@ static void add_mapping(struct hg_modules *modules, char *line) {
         return;
     modules->items = items;
     drop_suffix(path, " (deleted)");
-    char *kept_path = strdup(from_file ? path : "");
+    char *kept_path = strdup(from_file ? path : "[anonymous]");
     if (kept_path)
         items[modules->count++] = (struct hg_module){
             .start = start, .end = end, .image = in_image ? modules->image : 0, .path = kept_path};

@@ -9,7 +9,7 @@ struct hg_module {
     uintptr_t image;        // where its file's first byte is mapped; 0 for generated code
     uintptr_t bias;         // an address minus this is what the file's symbols and addr2line use
     uintptr_t unwind_index; // its .eh_frame_hdr, or 0
-    char *path;             // empty for generated code
+    char *path;             // "[anonymous]" for generated code
     bool examined;
 };
 

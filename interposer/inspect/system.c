@@ -59,12 +59,14 @@ void hg_proc_list(const char *folder, void (*visit)(pid_t id, void *context), vo
 }
 
 struct hg_thread_status hg_thread_status(pid_t tid) {
-    char text[4096];
-    uint64_t blocked = UINT64_MAX, seccomp = 1;
+    char text[8192];
+    uint64_t blocked = UINT64_MAX, seccomp = 1, sleeps = 0;
     hg_proc_read(text, sizeof text, "/proc/self/task/%d/status", tid);
     hg_proc_field(text, "SigBlk", 16, &blocked);
+    hg_proc_field(text, "voluntary_ctxt_switches", 10, &sleeps);
     hg_proc_field(text, "Seccomp", 10, &seccomp);
-    return (struct hg_thread_status){.blocked_signals = blocked, .filtered = seccomp != 0};
+    return (struct hg_thread_status){
+        .blocked_signals = blocked, .sleeps = sleeps, .filtered = seccomp != 0};
 }
 
 pid_t hg_own_tid(void) {

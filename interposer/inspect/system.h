@@ -20,7 +20,8 @@ void hg_proc_list(const char *folder, void (*visit)(pid_t id, void *context), vo
 
 struct hg_thread_status {
     uint64_t blocked_signals; // bit 0 is signal 1
-    bool filtered;            // seccomp applies, so an unusual system call may be fatal
+    uint64_t sleeps;
+    bool filtered; // seccomp applies, so an unusual system call may be fatal
 };
 
 // If the status cannot be read, it is the most cautious one.

@@ -1,3 +1,23 @@
+add_library(inspection_support STATIC inspection.c)
+target_link_libraries(inspection_support PUBLIC hangar_inspect Threads::Threads ${CMAKE_DL_LIBS})
+
+hangar_c_test(inspect_native_stacks SOURCES test_native_stacks.c LIBRARIES inspection_support)
+hangar_c_test(inspect_no_interruption SOURCES test_no_interruption.c LIBRARIES inspection_support)
+
+# The same call chain, as different vendors and distributions would build it.
+function(add_layers variant)
+  add_library(layers_${variant} MODULE layers.c)
+  target_compile_options(layers_${variant} PRIVATE -O2 -fno-sanitize=all ${ARGN})
+  add_dependencies(test_inspect_native_stacks layers_${variant})
+endfunction()
+add_layers(plain -fomit-frame-pointer)
+add_layers(upgraded -fomit-frame-pointer)
+add_layers(frame_pointers -fno-omit-frame-pointer -fstack-clash-protection -fstack-protector-strong)
+add_layers(unoptimised -O0)
+add_layers(no_tables -fno-asynchronous-unwind-tables -fno-unwind-tables)
+add_layers(stripped -fno-omit-frame-pointer)
+target_link_options(layers_stripped PRIVATE -s)
+
 # Stands in for the recorder inside the interpreters under test.
 add_library(inspect_probe MODULE probe.c)
 target_link_libraries(inspect_probe PRIVATE hangar_inspect Threads::Threads)

@@ -1,0 +1,25 @@
+// Recognises the few x86-64 instructions that tell how a frame came to be. It matches bytes without
+// decoding, so an answer is evidence and not proof.
+#pragma once
+
+#include "peek.h"
+
+enum hg_call {
+    HG_NO_CALL,
+    HG_INDIRECT_CALL,
+    HG_DIRECT_CALL,
+};
+
+// What precedes a supposed return address. A direct call's target is followed through the PLT.
+enum hg_call hg_call_before(struct hg_peek *peek, uintptr_t return_address, uintptr_t *target);
+
+// Whether the code in the range may jump to `target`, as a tail call does.
+bool hg_jumps_to(struct hg_peek *peek, uintptr_t start, uintptr_t end, uintptr_t target);
+
+struct hg_locals {
+    size_t size;   // that the prologue reserves
+    bool may_grow; // by alloca or realignment
+};
+
+// Reads the code from the prologue's setting of the frame pointer up to `pc`.
+struct hg_locals hg_locals_of(struct hg_peek *peek, uintptr_t start, uintptr_t pc);
