@@ -19,12 +19,11 @@ enum {
 
 struct site {
     uintptr_t frame, code;
-    uint64_t file_hash;
 };
 
-// Remembers each file's origin and each instruction's line. It is keyed by a hash of contents,
-// never by address, because Python reuses the address of a freed object at once. An entry is one
-// word, the hash's top above the value, so threads need no lock.
+// Remembers each code object's origin and each instruction's line. Python reuses the address of a
+// freed object at once, so the hash covers the code's serial number, or before 3.12 its contents.
+// An entry is one word, the hash's top above the value, so threads need no lock.
 static _Atomic uint64_t memo[MEMO_BUCKETS][MEMO_WAYS];
 
 static inline bool recall(uint64_t hash, uint32_t *value) {
@@ -73,9 +72,22 @@ static inline uint64_t hash_string(uint64_t hash, struct hg_py_string string) {
     return hash_bytes(hash, string.data, string.length * string.width);
 }
 
-__attribute__((noinline)) static uint32_t classify(struct hg_py_string file, uint64_t hash) {
+static inline struct hg_py_string file_of(const struct hg_python *python, uintptr_t code) {
+    return hg_py_string(python, NULL, code + python->layout.code_file);
+}
+
+// 0 if the code has none.
+static inline uint32_t serial_of(const struct hg_python *python, uintptr_t code) {
+    uint32_t serial = 0;
+    if (python->layout.code_serial)
+        hg_py_read(NULL, code + python->layout.code_serial, &serial, sizeof serial);
+    return serial;
+}
+
+__attribute__((noinline)) static uint32_t classify(const struct hg_python *python, uintptr_t code,
+                                                   uint64_t hash) {
     char path[HG_PY_MAX_PATH];
-    hg_py_spell(NULL, file, path, sizeof path);
+    hg_py_spell(NULL, file_of(python, code), path, sizeof path);
     enum hg_origin origin = hg_origin_of(path);
     remember(hash, origin);
     return origin;
@@ -109,7 +121,6 @@ static bool find_site(const struct hg_python *python, struct site *site) {
     const struct hg_python_layout *at = &python->layout;
     bool found = false;
     uintptr_t known_file = 0;
-    uint64_t hash = 0;
     uint32_t origin = HG_ORIGIN_TRAMPOLINE;
     uintptr_t frame = own_frame(python);
     for (int depth = 0; frame && depth < HG_PY_MAX_DEPTH;
@@ -121,15 +132,15 @@ static bool find_site(const struct hg_python *python, struct site *site) {
             continue;
         uintptr_t file = hg_py_word(NULL, code + at->code_file);
         if (file != known_file) {
-            struct hg_py_string path = hg_py_string(python, NULL, code + at->code_file);
             known_file = file;
-            hash = hash_string(0, path);
+            uint32_t serial = serial_of(python, code);
+            uint64_t hash = serial ? mix(code, serial) : hash_string(0, file_of(python, code));
             if (!recall(hash, &origin))
-                origin = classify(path, hash);
+                origin = classify(python, code, hash);
         }
         if (origin == HG_ORIGIN_TRAMPOLINE || (origin == HG_ORIGIN_STANDARD_LIBRARY && found))
             continue;
-        *site = (struct site){frame, code, hash};
+        *site = (struct site){frame, code};
         found = true;
         if (origin == HG_ORIGIN_USER)
             break;
@@ -150,12 +161,14 @@ static uint64_t hash_line_table(const struct hg_python *python, uint64_t hash, u
 // By line and not by instruction: specialising a call can move it to another instruction.
 static uint64_t key_of(const struct hg_python *python, const struct site *site) {
     const struct hg_python_layout *at = &python->layout;
-    uint64_t function =
-        hash_string(site->file_hash, hg_py_string(python, NULL, site->code + at->code_name));
+    uint64_t function = hash_string(hash_string(0, file_of(python, site->code)),
+                                    hg_py_string(python, NULL, site->code + at->code_name));
     int64_t instruction = hg_py_frame_instruction(python, NULL, site->frame, site->code);
     uint32_t first_line = (uint32_t)hg_py_word(NULL, site->code + at->code_first_line);
-    uint64_t position = mix(hash_line_table(python, function, site->code),
-                            (uint64_t)instruction << 32 | first_line);
+    uint32_t serial = serial_of(python, site->code);
+    uint64_t code =
+        serial ? mix(site->code, serial) : hash_line_table(python, function, site->code);
+    uint64_t position = mix(code, (uint64_t)instruction << 32 | first_line);
     uint32_t line;
     if (!recall(position, &line)) {
         line = hg_py_line(python, NULL, site->code, instruction);
@@ -177,8 +190,7 @@ uint64_t hg_callsite_key(const void *return_address) {
 static void describe_python(const struct hg_python *python, const struct site *site,
                             struct hg_place *place) {
     const struct hg_python_layout *at = &python->layout;
-    hg_py_spell(NULL, hg_py_string(python, NULL, site->code + at->code_file), place->file,
-                sizeof place->file);
+    hg_py_spell(NULL, file_of(python, site->code), place->file, sizeof place->file);
     hg_py_spell(NULL, hg_py_string(python, NULL, site->code + at->code_name), place->function,
                 sizeof place->function);
     place->line = hg_py_line(python, NULL, site->code,

@@ -36,7 +36,7 @@ static const struct hg_python_layout layouts[] = {
         .has_cframe = true, .cframe_frame = 0,
         .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_owner = 70,
         .code_file = 112, .code_name = 120, .code_first_line = 68, .code_line_table = 136,
-        .code_instructions = 192, .ascii_size = 40, .compact_size = 56},
+        .code_instructions = 192, .code_serial = 92, .ascii_size = 40, .compact_size = 56},
     [13 - OLDEST_MINOR] = {
         .runtime_interpreters = 40, .interpreter_next = 64, .interpreter_threads = 72,
         .thread_next = 168, .thread_frame = 184, .thread_pthread = 192, .thread_tid = 200,
@@ -87,7 +87,9 @@ static void resolve_debug_offsets(struct hg_python_layout *at, uintptr_t debug_o
                           &at->ascii_size};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *fields[i] = (uint32_t)word_at(debug_offsets + *fields[i]);
-    at->compact_size = at->ascii_size + 16; // the length and address of the UTF-8 copy
+    // These two are not published.
+    at->code_serial = at->code_first_line + 24; // past five counts of variables and slots
+    at->compact_size = at->ascii_size + 16;     // past the length and address of the UTF-8 copy
 }
 
 // 0 for anything but a release or release candidate of Python 3: layouts move until then.

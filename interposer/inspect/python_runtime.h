@@ -14,6 +14,7 @@ struct hg_python_layout {
     uint32_t frame_previous, frame_code, frame_instruction;
     uint32_t frame_owner; // 0 where every frame runs Python code
     uint32_t code_file, code_name, code_first_line, code_line_table, code_instructions;
+    uint32_t code_serial;              // co_version; 0 where there is none
     uint32_t ascii_size, compact_size; // of a string's header
     bool has_cframe;                   // thread_frame leads to a _PyCFrame, and that to the frame
 };

@@ -12,6 +12,8 @@ enum {
     BATCH = 2048, // symbols per read
     MAX_SECTIONS = 512,
     MAX_NAME = 1024,
+    BLOCK = 4096,
+    FILTER_SIZE = 4096,
     IDENTIFYING_PREFIX = 1024, // the headers, and usually the build id
 };
 
@@ -22,6 +24,7 @@ struct search {
     uintptr_t bias;
     struct hg_symbol *wanted;
     size_t count;
+    bool block_is_wanted[FILTER_SIZE]; // spares nearly every symbol the binary search
     char name[MAX_NAME];
     unsigned char in_file[IDENTIFYING_PREFIX], in_memory[IDENTIFYING_PREFIX];
     Elf64_Shdr sections[MAX_SECTIONS];
@@ -58,9 +61,13 @@ static void offer(struct hg_symbol *symbol, const char *name, uint64_t size) {
 }
 
 static void match(struct search *search, const Elf64_Sym *function, const Elf64_Shdr *strings) {
-    if (ELF64_ST_TYPE(function->st_info) != STT_FUNC || function->st_shndx == SHN_UNDEF)
-        return;
     uintptr_t start = search->bias + function->st_value;
+    bool may_cover = search->block_is_wanted[start / BLOCK % FILTER_SIZE] ||
+                     search->block_is_wanted[(start + function->st_size) / BLOCK % FILTER_SIZE] ||
+                     function->st_size > BLOCK;
+    if (!may_cover || ELF64_ST_TYPE(function->st_info) != STT_FUNC ||
+        function->st_shndx == SHN_UNDEF)
+        return;
     size_t first = first_at_or_after(search, start), end = first;
     while (end < search->count && search->wanted[end].address - start < function->st_size)
         end++;
@@ -123,13 +130,15 @@ bool hg_symbols_find(const struct hg_module *module, struct hg_peek *peek,
                      struct hg_symbol *symbols, size_t count) {
     if (!module->image || module->path[0] != '/')
         return true; // generated code and the vDSO have no file
-    struct search *search = malloc(sizeof *search);
+    struct search *search = calloc(1, sizeof *search);
     if (!search)
         return false;
     search->fd = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     search->bias = module->bias;
     search->wanted = symbols;
     search->count = count;
+    for (size_t i = 0; i < count; i++)
+        search->block_is_wanted[symbols[i].address / BLOCK % FILTER_SIZE] = true;
     bool searched = search->fd >= 0 && search_file(search, module, peek);
     if (search->fd >= 0)
         close(search->fd);

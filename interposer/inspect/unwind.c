@@ -10,7 +10,9 @@ enum {
     WORD = 8,
     CALL_ALIGNMENT = 16,
     SCAN_LIMIT = 128 * 1024,
-    TRIAL_STEPS = 6,
+    SHORT_TRIAL = 4,
+    LONG_TRIAL = 256,
+    TRIAL_STEPS_PER_SEARCH = 1024,
     STRICT_TRIAL_STEPS = 2,
     LARGEST_FUNCTION = 64 * 1024,
 };
@@ -49,32 +51,32 @@ static bool can_have_called(const struct hg_unwinder *unwinder, const struct hg_
     return frame->address - target < LARGEST_FUNCTION && !caller_between;
 }
 
-// The lowest CFA that the function's prologue allows. Usually it is the CFA.
-static uintptr_t cfa_from_prologue(const struct hg_unwinder *unwinder, const struct hg_frame *frame,
-                                   bool *exact) {
+// Below this are the function's locals, where most stale addresses are. It is the CFA itself unless
+// the function has since pushed arguments, called alloca or realigned its stack.
+static uintptr_t lowest_cfa(const struct hg_unwinder *unwinder, const struct hg_frame *frame) {
     const struct hg_frame_rules *rules = &frame->rules;
     uintptr_t sp = frame->registers.value[HG_STACK_POINTER];
-    *exact = false;
     if (!frame->has_rules || rules->cfa_expression || rules->cfa_register != HG_FRAME_POINTER)
         return sp + WORD;
     uint64_t pushed = rules->cfa_offset;
     for (int number = 0; number < HG_REGISTERS; number++)
         if (rules->of[number].kind == HG_AT_CFA_OFFSET && -rules->of[number].operand > pushed)
             pushed = -rules->of[number].operand;
-    struct hg_locals locals =
-        hg_locals_of(unwinder->peek, rules->cfa_register_since, frame->address);
-    *exact = !locals.may_grow;
-    return (sp + pushed + locals.size + CALL_ALIGNMENT - 1) & -(uintptr_t)CALL_ALIGNMENT;
+    size_t locals = hg_size_of_locals(unwinder->peek, rules->cfa_register_since, frame->address);
+    return (sp + pushed + locals + CALL_ALIGNMENT - 1) & -(uintptr_t)CALL_ALIGNMENT;
 }
 
-static bool step_without_search(const struct hg_unwinder *unwinder, const struct hg_frame *frame,
-                                struct hg_frame *caller) {
+// Steps as if the return address were the word below `top`.
+static bool step_by_guess(const struct hg_unwinder *unwinder, const struct hg_frame *frame,
+                          uintptr_t top, struct hg_frame *caller) {
+    if (!frame->has_rules || !frame->rules.cfa_expression)
+        return hg_frame_caller(unwinder, frame, top, caller);
+    // A function that realigns its stack keeps a copy of that word above its frame pointer.
+    struct hg_frame guessed = *frame;
+    hg_register_set(&guessed.registers, HG_FRAME_POINTER, top - 2 * WORD);
     uintptr_t cfa;
-    if (hg_frame_cfa(unwinder, frame, &cfa))
-        return hg_frame_caller(unwinder, frame, cfa, caller);
-    bool exact;
-    cfa = cfa_from_prologue(unwinder, frame, &exact);
-    return exact && hg_frame_caller(unwinder, frame, cfa, caller) && follows_call(unwinder, caller);
+    return hg_frame_cfa(unwinder, &guessed, &cfa) &&
+           hg_frame_caller(unwinder, &guessed, cfa, caller);
 }
 
 static bool same_code(const struct hg_frame *left, const struct hg_frame *right) {
@@ -83,47 +85,65 @@ static bool same_code(const struct hg_frame *left, const struct hg_frame *right)
     return left->has_rules == right->has_rules && left->module == right->module;
 }
 
+static bool calls_directly(const struct hg_unwinder *unwinder, const struct hg_frame *caller,
+                           const struct hg_frame *frame) {
+    uintptr_t target;
+    return frame->has_rules &&
+           hg_call_before(unwinder->peek, caller->address + 1, &target) == HG_DIRECT_CALL &&
+           target == frame->rules.function_start;
+}
+
 // The frames above a stale return address are partly overwritten. If they are intact, they are the
-// remains of a call that `origin` itself made, and lead back to it.
+// remains of a call that `origin` itself made, and lead back to it. A direct call to the very
+// function is strong evidence already, so its trial is short.
 static bool survives_trial(const struct hg_unwinder *unwinder, const struct hg_frame *origin,
-                           const struct hg_frame *candidate) {
+                           const struct hg_frame *candidate, int *budget) {
+    bool doubtful = !calls_directly(unwinder, candidate, origin);
+    if (doubtful && origin->has_rules && same_code(candidate, origin))
+        return false;
     struct hg_frame frame = *candidate, caller;
-    for (int step = 0; step < TRIAL_STEPS && !hg_frame_is_outermost(&frame); step++) {
-        if (!step_without_search(unwinder, &frame, &caller)) {
-            uintptr_t cfa;
-            bool exact;
-            cfa_from_prologue(unwinder, &frame, &exact);
-            return !exact && !hg_frame_cfa(unwinder, &frame, &cfa); // undecided is not refuted
+    for (int step = 0; frame.has_rules && !hg_frame_is_outermost(&frame); step++, frame = caller) {
+        if (step == (doubtful ? LONG_TRIAL : SHORT_TRIAL))
+            break;
+        if (doubtful && --*budget < 0)
+            return false;
+        uintptr_t cfa;
+        if (!hg_frame_cfa(unwinder, &frame, &cfa)) {
+            if (!step_by_guess(unwinder, &frame, lowest_cfa(unwinder, &frame), &caller) ||
+                !can_have_called(unwinder, &caller, &frame))
+                break; // undecided is not refuted
+        } else if (!hg_frame_caller(unwinder, &frame, cfa, &caller)) {
+            return false;
         }
-        bool interrupted = frame.rules.is_signal_frame;
-        if (!interrupted && !(step < STRICT_TRIAL_STEPS ? can_have_called(unwinder, &caller, &frame)
-                                                        : follows_call(unwinder, &caller)))
+        if (doubtful && step < SHORT_TRIAL && same_code(&caller, origin))
             return false;
-        if (same_code(&caller, origin))
+        bool strict = doubtful && step < STRICT_TRIAL_STEPS;
+        if (!frame.rules.is_signal_frame && !(strict ? can_have_called(unwinder, &caller, &frame)
+                                                     : follows_call(unwinder, &caller)))
             return false;
-        frame = caller;
     }
     return true;
 }
 
 static bool is_credible(const struct hg_unwinder *unwinder, const struct hg_frame *caller,
-                        const struct hg_frame *frame) {
+                        const struct hg_frame *frame, int *budget) {
     // An indirect call fits any frame, and without tables nothing could refute it.
     uintptr_t target;
     if (!caller->has_rules &&
         hg_call_before(unwinder->peek, caller->address + 1, &target) != HG_DIRECT_CALL)
         return false;
-    return can_have_called(unwinder, caller, frame) && survives_trial(unwinder, frame, caller);
+    return can_have_called(unwinder, caller, frame) &&
+           survives_trial(unwinder, frame, caller, budget);
 }
 
 static bool step_by_search(const struct hg_unwinder *unwinder, const struct hg_frame *frame,
                            struct hg_frame *caller) {
-    bool exact;
-    uintptr_t lowest = cfa_from_prologue(unwinder, frame, &exact), word;
-    for (uintptr_t cfa = lowest;
-         cfa - lowest < SCAN_LIMIT && hg_stack_word(unwinder, cfa - WORD, &word); cfa += WORD) {
-        if (hg_module_at(unwinder->modules, word) &&
-            hg_frame_caller(unwinder, frame, cfa, caller) && is_credible(unwinder, caller, frame))
+    int budget = TRIAL_STEPS_PER_SEARCH;
+    uintptr_t lowest = lowest_cfa(unwinder, frame), word;
+    for (uintptr_t top = lowest;
+         top - lowest < SCAN_LIMIT && hg_stack_word(unwinder, top - WORD, &word); top += WORD) {
+        if (hg_module_at(unwinder->modules, word) && step_by_guess(unwinder, frame, top, caller) &&
+            is_credible(unwinder, caller, frame, &budget))
             return true;
     }
     return false;
@@ -133,10 +153,9 @@ static bool step(const struct hg_unwinder *unwinder, const struct hg_frame *fram
                  struct hg_frame *caller) {
     if (!HG_CAN_UNWIND || hg_frame_is_outermost(frame))
         return false;
-    if (step_without_search(unwinder, frame, caller))
-        return true;
     uintptr_t cfa;
-    return !hg_frame_cfa(unwinder, frame, &cfa) && step_by_search(unwinder, frame, caller);
+    return hg_frame_cfa(unwinder, frame, &cfa) ? hg_frame_caller(unwinder, frame, cfa, caller)
+                                               : step_by_search(unwinder, frame, caller);
 }
 
 size_t hg_unwind(const struct hg_unwinder *unwinder, uintptr_t *addresses, size_t limit) {

@@ -6,14 +6,17 @@ enum {
     CALL = 0xe8,
     JUMP = 0xe9,
     SHORT_JUMP = 0xeb,
-    INDIRECT = 0xff,         // a call or a jump, by the next byte
-    CALL_THROUGH_GOT = 0x15, // as that next byte
+    INDIRECT = 0xff,   // a call or a jump, by the next byte
+    INDIRECT_CALL = 2, // in the middle bits of that byte
+    INDIRECT_JUMP = 4,
+    CALL_THROUGH_GOT = 0x15, // as the whole of it
     JUMP_THROUGH_GOT = 0x25,
     BOUND_PREFIX = 0xf2,
     LONGEST_CALL = 7,
     WINDOW = 2048,        // how much of a function is looked at
     PROLOGUE_LENGTH = 96, // compilers mix other work into a prologue
     PROBE_INTERVAL = 4096,
+    PROBE_LENGTH = 32,
 };
 
 struct window {
@@ -53,7 +56,7 @@ static uintptr_t through_plt(struct hg_peek *peek, uintptr_t target) {
 // The length of the indirect call that begins here, or 0.
 static size_t indirect_call_length(const uint8_t *code) {
     unsigned mode = code[1] >> 6, operation = code[1] >> 3 & 7, base = code[1] & 7;
-    if (code[0] != INDIRECT || operation != 2)
+    if (code[0] != INDIRECT || operation != INDIRECT_CALL)
         return 0;
     if (mode == 3)
         return 2;
@@ -87,8 +90,8 @@ bool hg_jumps_to(struct hg_peek *peek, uintptr_t start, uintptr_t end, uintptr_t
     load(peek, start, end, &window);
     for (size_t i = 0; i < window.size; i++) {
         const uint8_t *code = window.bytes + i;
-        bool through_rax = code[0] == INDIRECT && (code[1] == 0xe0 || code[1] == 0x60);
-        if (through_rax || (code[0] == SHORT_JUMP && start + i + 2 + signed_8(code[1]) == target) ||
+        bool to_anywhere = code[0] == INDIRECT && (code[1] >> 3 & 7) == INDIRECT_JUMP;
+        if (to_anywhere || (code[0] == SHORT_JUMP && start + i + 2 + signed_8(code[1]) == target) ||
             (code[0] == JUMP && through_plt(peek, start + i + 5 + signed_32(code + 1)) == target))
             return true;
     }
@@ -104,27 +107,16 @@ static size_t constant_reservation(const uint8_t *code) {
     return memcmp(code, "\x48\x83\xc4\x80", 4) == 0 ? 128 : 0; // adding -128 is shorter
 }
 
-static bool moves_stack_by_unknown_amount(const uint8_t *code) {
-    bool wide = code[0] == 0x48 || code[0] == 0x4c;
-    bool register_to_rsp = wide && (code[2] & 0xc7) == 0xc4;
-    bool subtracts_or_moves = register_to_rsp && (code[1] == 0x29 || code[1] == 0x89);
-    bool aligns = code[0] == 0x48 && (code[1] == 0x83 || code[1] == 0x81) && code[2] == 0xe4;
-    bool probes_in_a_loop = memcmp(code, "\x4c\x39\xdc", 3) == 0; // compares rsp with r11
-    return subtracts_or_moves || aligns || probes_in_a_loop;
-}
-
-struct hg_locals hg_locals_of(struct hg_peek *peek, uintptr_t start, uintptr_t pc) {
+size_t hg_size_of_locals(struct hg_peek *peek, uintptr_t start, uintptr_t pc) {
     struct window window;
     load(peek, start, pc, &window);
-    struct hg_locals locals = {0};
-    size_t prologue_end = PROLOGUE_LENGTH;
-    for (size_t i = 0; i < window.size; i++) {
-        locals.may_grow |= moves_stack_by_unknown_amount(window.bytes + i);
-        size_t reserved = i < prologue_end ? constant_reservation(window.bytes + i) : 0;
-        locals.size += reserved;
+    size_t size = 0;
+    for (size_t i = 0, end = PROLOGUE_LENGTH; i < window.size && i < end; i++) {
+        size_t reserved = constant_reservation(window.bytes + i);
+        size += reserved;
         // Against stack clashes, a large frame is reserved a page at a time.
         if (reserved)
-            prologue_end = reserved == PROBE_INTERVAL ? i + 32 : 0;
+            end = reserved == PROBE_INTERVAL ? i + PROBE_LENGTH : 0;
     }
-    return locals;
+    return size;
 }

@@ -16,10 +16,5 @@ enum hg_call hg_call_before(struct hg_peek *peek, uintptr_t return_address, uint
 // Whether the code in the range may jump to `target`, as a tail call does.
 bool hg_jumps_to(struct hg_peek *peek, uintptr_t start, uintptr_t end, uintptr_t target);
 
-struct hg_locals {
-    size_t size;   // that the prologue reserves
-    bool may_grow; // by alloca or realignment
-};
-
-// Reads the code from the prologue's setting of the frame pointer up to `pc`.
-struct hg_locals hg_locals_of(struct hg_peek *peek, uintptr_t start, uintptr_t pc);
+// What a prologue reserves after setting the frame pointer at `start`, and before `pc`.
+size_t hg_size_of_locals(struct hg_peek *peek, uintptr_t start, uintptr_t pc);

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "sampler.h"
 
 static void *inspect_as_hangar(void *earlier) {
     pthread_setname_np(pthread_self(), "hangar-test");
@@ -63,6 +63,13 @@ bool has_note(struct json_object *inspection, const char *part) {
     return strstr(text_at(inspection, "notes"), part) != NULL;
 }
 
-pid_t own_tid(void) {
-    return (pid_t)syscall(SYS_gettid);
+bool can_sample(void) {
+#ifdef __SANITIZE_THREAD__
+    return false; // it holds signals back until the thread calls into it
+#else
+    if (hg_sampler_begin())
+        return false;
+    hg_sampler_end();
+    return true;
+#endif
 }

@@ -21,4 +21,5 @@ const char *text_at(struct json_object *object, const char *key);
 size_t length_at(struct json_object *object, const char *key);
 bool has_note(struct json_object *inspection, const char *part);
 
-pid_t own_tid(void);
+// Whether running threads get native stacks here.
+bool can_sample(void);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -21,6 +22,7 @@
 #include "sampler.h"
 
 enum {
+    STACK_SIZE = 4 << 20,
     ATTEMPTS = 100 // on a crowded machine, a spinning thread may not get the CPU in time
 };
 
@@ -33,6 +35,7 @@ struct visitor {
     bool from_signal_handler;
     pthread_t thread;
     pid_t tid;
+    void *stack;
 };
 
 static struct visitor *signalled;
@@ -49,7 +52,7 @@ static void visit_from_handler(int signal) {
 
 static void *run_visitor(void *argument) {
     struct visitor *visitor = argument;
-    visitor->tid = own_tid();
+    visitor->tid = hg_own_tid();
     if (visitor->from_signal_handler) {
         signalled = visitor;
         sigaction(SIGUSR1, &(struct sigaction){.sa_handler = visit_from_handler}, NULL);
@@ -64,7 +67,13 @@ static void start_in(struct visitor *visitor, const char *path) {
     void *library = dlopen(path, RTLD_NOW);
     assert_non_null(library);
     visitor->enter = (void (*)(struct stay *))dlsym(library, "layers_enter");
-    assert_int_equal(pthread_create(&visitor->thread, NULL, run_visitor, visitor), 0);
+    // A recycled stack would make each test's stale frames depend on the tests before it.
+    visitor->stack = hg_scratch_new(STACK_SIZE);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, visitor->stack, STACK_SIZE);
+    assert_int_equal(pthread_create(&visitor->thread, &attributes, run_visitor, visitor), 0);
+    pthread_attr_destroy(&attributes);
     while (!visitor->stay.arrived)
         usleep(1000);
 }
@@ -78,6 +87,7 @@ static const char *library_path(const char *variant) {
 static void stop(struct visitor *visitor) {
     visitor->stay.leave = true;
     pthread_join(visitor->thread, NULL);
+    hg_scratch_free(visitor->stack, STACK_SIZE);
 }
 
 // The thread's functions, innermost first, each followed by a space. Unnamed ones are "?".
@@ -102,15 +112,9 @@ static const char *stack_of(const struct visitor *visitor) {
     return functions;
 }
 
-static void skip_without_sampler(void) {
-    if (hg_sampler_begin())
-        skip();
-    hg_sampler_end();
-}
-
 static const char *stack_in(const char *variant, enum wait_style style) {
-    if (style != SLEEP)
-        skip_without_sampler();
+    if (style != SLEEP && !can_sample())
+        skip();
     struct visitor visitor = {.stay.style = style};
     start_in(&visitor, library_path(variant));
     const char *functions = stack_of(&visitor);
@@ -168,7 +172,7 @@ static void walk_gets_through_a_signal_handler(void **state) {
 static void calling_thread_sees_its_own_stack(void **state) {
     (void)state;
     struct json_object *inspection = hg_inspect(NULL);
-    assert_contains(functions_of(thread_of(inspection, own_tid())),
+    assert_contains(functions_of(thread_of(inspection, hg_own_tid())),
                     "hg_inspect calling_thread_sees_its_own_stack ");
     json_object_put(inspection);
 }
@@ -193,6 +197,25 @@ static void replaced_library_gives_no_names_rather_than_wrong_ones(void **state)
     json_object_put(inspection);
 }
 
+static void old_kernel_gives_sleeping_stacks_and_a_note_for_the_rest(void **state) {
+    (void)state;
+    int persona = personality(0xffffffff);
+    if (personality(persona | UNAME26) < 0)
+        skip();
+    struct visitor sleeper = {0}, spinner = {.stay.style = SPIN};
+    start_in(&sleeper, library_path("plain"));
+    start_in(&spinner, library_path("plain"));
+    const char *functions = stack_of(&sleeper);
+    struct json_object *inspection = inspect_at_once();
+    stop(&sleeper);
+    stop(&spinner);
+    personality(persona);
+    assert_contains(functions, whole_chain);
+    assert_int_equal(length_at(thread_of(inspection, spinner.tid), "native"), 0);
+    assert_true(has_note(inspection, "before Linux 5.10"));
+    json_object_put(inspection);
+}
+
 static bool forbid_process_vm_readv(uint32_t action) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -207,7 +230,8 @@ static bool forbid_process_vm_readv(uint32_t action) {
 
 static void works_where_seccomp_kills_for_process_vm_readv(void **state) {
     (void)state;
-    skip_without_sampler();
+    if (!can_sample())
+        skip();
     pid_t child = fork();
     if (child == 0) {
         if (!forbid_process_vm_readv(SECCOMP_RET_KILL_PROCESS))
@@ -256,6 +280,7 @@ int main(void) {
         cmocka_unit_test(walk_gets_through_a_signal_handler),
         cmocka_unit_test(calling_thread_sees_its_own_stack),
         cmocka_unit_test(replaced_library_gives_no_names_rather_than_wrong_ones),
+        cmocka_unit_test(old_kernel_gives_sleeping_stacks_and_a_note_for_the_rest),
         cmocka_unit_test(works_where_seccomp_kills_for_process_vm_readv),
         cmocka_unit_test(native_call_site_names_module_function_and_offset),
     };

@@ -33,7 +33,7 @@ enum nap {
 
 struct worker {
     enum nap nap;
-    uint64_t work_us; // between naps
+    uint32_t work_us; // between naps
     pthread_t thread;
     _Atomic pid_t tid;
     atomic_long naps, interruptions;
@@ -70,7 +70,7 @@ static void *work(void *argument) {
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, NULL);
     }
-    worker->tid = own_tid();
+    worker->tid = hg_own_tid();
     while (!finished) {
         uint64_t end = hg_clock_us(CLOCK_MONOTONIC) + worker->work_us;
         while (worker->work_us && !finished && hg_clock_us(CLOCK_MONOTONIC) < end)
@@ -96,12 +96,6 @@ static void stop(struct worker *workers, size_t count) {
     finished = true;
     for (size_t i = 0; i < count; i++)
         pthread_join(workers[i].thread, NULL);
-}
-
-static void skip_without_sampler(void) {
-    if (hg_sampler_begin())
-        skip();
-    hg_sampler_end();
 }
 
 static void assert_undisturbed(const struct worker *workers, size_t count) {
@@ -136,7 +130,8 @@ static void inspections_interrupt_no_system_call(void **state) {
 // Harder than any inspection: timers are always armed, on threads that live in system calls.
 static void timers_interrupt_no_system_call(void **state) {
     (void)state;
-    skip_without_sampler();
+    if (!can_sample())
+        skip();
     struct worker workers[] = {{NANOSLEEP}, {POLL}, {EPOLL_WAIT, 300}, {SEM_TIMEDWAIT}};
     enum {
         COUNT = sizeof workers / sizeof *workers
@@ -192,7 +187,8 @@ static void ordinary_signal_would_be_noticed(void **state) {
 
 static void signals_that_the_job_handles_are_left_alone(void **state) {
     (void)state;
-    skip_without_sampler();
+    if (!can_sample())
+        skip();
     stray_signals = 0;
     for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
         sigaction(number, &(struct sigaction){.sa_handler = count_signal}, NULL);
