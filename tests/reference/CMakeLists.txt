@@ -1,0 +1,38 @@
+add_library(reference_ranks STATIC ranks.c)
+target_include_directories(reference_ranks PUBLIC ${PROJECT_SOURCE_DIR}/tests/support)
+target_include_directories(reference_ranks SYSTEM PUBLIC ${HANGAR_CMOCKA_INCLUDE})
+target_link_libraries(reference_ranks PUBLIC hangar_abi Threads::Threads)
+
+hangar_c_test(reference_results SOURCES test_results.c oracle.c
+              LIBRARIES reference_ranks hangar_reference m)
+hangar_c_test(reference_hangs SOURCES test_hangs.c LIBRARIES reference_ranks hangar_reference)
+hangar_c_test(reference_errors SOURCES test_errors.c LIBRARIES reference_ranks hangar_reference)
+hangar_c_test(reference_lifecycle SOURCES test_lifecycle.c abi_facts.c
+              LIBRARIES reference_ranks hangar_reference_static)
+hangar_c_test(reference_internals SOURCES test_internals.c oracle.c
+              LIBRARIES reference_ranks hangar_reference_objects m)
+
+# One plugin has interfaces 5 and 4, the other only 4.
+foreach(version 4 5)
+  add_library(reference_spy${version} SHARED spy.c)
+  target_link_libraries(reference_spy${version} PRIVATE hangar_abi Threads::Threads)
+  target_compile_definitions(reference_spy${version} PRIVATE SPY_VERSION=${version})
+  set_target_properties(reference_spy${version} PROPERTIES OUTPUT_NAME nccl-profiler-spy${version})
+endforeach()
+hangar_c_test(reference_profiler SOURCES test_profiler.c
+              LIBRARIES reference_ranks hangar_reference ${CMAKE_DL_LIBS})
+target_compile_definitions(test_reference_profiler PRIVATE
+  SPY4="$<TARGET_FILE:reference_spy4>" SPY5="$<TARGET_FILE:reference_spy5>")
+add_dependencies(test_reference_profiler reference_spy4 reference_spy5)
+
+hangar_python_test(reference_exports)
+
+if(HANGAR_NCCL_INCLUDE AND HANGAR_NCCL_LIBRARY)
+  add_executable(nvidia_caller nvidia_caller.c abi_facts.c)
+  target_include_directories(nvidia_caller SYSTEM PRIVATE
+                             ${HANGAR_NCCL_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(nvidia_caller PRIVATE ${HANGAR_NCCL_LIBRARY})
+  # A RUNPATH, unlike an RPATH, yields to LD_LIBRARY_PATH.
+  target_link_options(nvidia_caller PRIVATE LINKER:--enable-new-dtags)
+endif()
+hangar_python_test(reference_drop_in)
