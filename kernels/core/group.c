@@ -109,9 +109,13 @@ static ncclResult_t launch(const struct group *group) {
 }
 
 static ncclResult_t complete(const struct group *group) {
+    // A destroyed communicator cannot be polled, so a group that destroys one always waits.
+    bool waits = group->has_blocking;
+    for (struct batch *batch = group->batches; batch; batch = batch->next)
+        waits |= batch->destroys;
     ncclResult_t outcome = ncclSuccess;
     if (group->jobs)
-        outcome = group->has_blocking ? jobs_run(group->jobs) : jobs_run_in_background(group->jobs);
+        outcome = waits ? jobs_run(group->jobs) : jobs_run_in_background(group->jobs);
     for (struct batch *batch = group->batches; batch; batch = batch->next) {
         ncclResult_t result = batch_wait(batch);
         if (result != ncclSuccess && (outcome == ncclSuccess || outcome == ncclInProgress))

@@ -187,6 +187,13 @@ RANKS_TEST_WITHOUT_COMM(non_blocking_calls_are_polled, 2) {
     expect_in_progress(self, finalize);
 }
 
+RANKS_TEST_WITHOUT_COMM(a_group_that_destroys_leaves_nothing_to_poll, 2) {
+    CHECK(init_non_blocking(self) == ncclInProgress);
+    OK(rank_settle(self->comm));
+    check_grouped_sum_and_end(&self->comm, 1, 2);
+    self->comm = NULL;
+}
+
 RANKS_TEST_WITHOUT_COMM(a_pending_init_can_be_aborted_but_not_destroyed, 1) {
     self->size = 2;
     CHECK(init_non_blocking(self) == ncclInProgress);
@@ -279,6 +286,7 @@ int main(void) {
         cmocka_unit_test(splits_of_one_parent_can_share_a_group),
         cmocka_unit_test(shrink_leaves_out_different_ranks_each_time),
         cmocka_unit_test(non_blocking_calls_are_polled),
+        cmocka_unit_test(a_group_that_destroys_leaves_nothing_to_poll),
         cmocka_unit_test(a_pending_init_can_be_aborted_but_not_destroyed),
         cmocka_unit_test(ended_communicators_refuse_work),
         cmocka_unit_test(memory_can_be_allocated_and_registered),
