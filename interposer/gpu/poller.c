@@ -1,0 +1,187 @@
+#include "poller.h"
+
+#include "cupti.h"
+#include "driver.h"
+#include "graphs.h"
+#include "lifecycle.h"
+#include "marks.h"
+#include "recorder.h"
+#include "snapshot.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PERIOD_US (10 * HG_MS)
+#define SLOW_PERIOD_US (250 * HG_MS)
+#define PATIENCE_US (200 * HG_MS)
+
+// The marks of one thread on one stream, which the GPU passes in this order.
+struct track {
+    HG_ARRAY(struct hg_mark *) marks;
+};
+
+static HG_ARRAY(struct track) tracks;
+static uint64_t passes;
+static bool stopping;
+
+static bool is_on_track(const struct hg_mark *mark, const struct track *track) {
+    const struct hg_mark *front = track->marks.count ? track->marks.items[0] : NULL;
+    return front && front->stream == mark->stream && front->gpu == mark->gpu &&
+           front->thread == mark->thread;
+}
+
+static struct track *track_for(const struct hg_mark *mark) {
+    struct track *empty = NULL;
+    HG_EACH(track, tracks) {
+        if (is_on_track(mark, track))
+            return track;
+        if (!track->marks.count)
+            empty = track;
+    }
+    return empty ? empty : HG_PUSH(tracks);
+}
+
+static void collect(struct hg_ring *ring) {
+    for (struct hg_mark *mark = hg_marks_collect(), *next; mark; mark = next) {
+        next = mark->next;
+        struct track *track = track_for(mark);
+        struct hg_mark **place = track ? HG_PUSH(track->marks) : NULL;
+        if (place)
+            *place = mark;
+        else
+            hg_record_chain_outcome(ring, mark->first, HG_UNTRACKED, HG_SUCCESS, hg_ring_now(ring));
+    }
+}
+
+static void release(struct track *track, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        hg_mark_cancel(track->marks.items[i]);
+    track->marks.count -= count;
+    memmove(track->marks.items, track->marks.items + count,
+            track->marks.count * sizeof *track->marks.items);
+}
+
+// Once its communicator is gone, a mark's context may be gone too, and its events with it.
+static bool is_over(const struct hg_ring *ring, const struct hg_mark *mark) {
+    for (hg_ref ref = mark->first; ref; ref = hg_next_in_chain(ring, ref)) {
+        const struct hg_op_slot *slot = hg_find_op(ring, ref);
+        if (slot && !HG_LOAD(slot->op.ended_us))
+            return false;
+    }
+    return true;
+}
+
+static void fail_track(struct hg_ring *ring, struct track *track, int status) {
+    bool faulted = status != CU_DEINITIALIZED && status != CU_CONTEXT_DESTROYED;
+    HG_EACH(mark, track->marks) {
+        hg_record_chain_outcome(ring, (*mark)->first, faulted ? HG_FAILED : HG_UNTRACKED,
+                                faulted ? HG_CUDA_ERROR : HG_SUCCESS, hg_ring_now(ring));
+    }
+    release(track, track->marks.count);
+}
+
+static void look_inside(struct hg_ring *ring, const struct hg_driver *driver,
+                        struct hg_mark *mark) {
+    bool just_reached = !mark->reached && driver->cuEventQuery(mark->before) == CU_OK;
+    mark->reached |= just_reached;
+    if (!mark->graph_words) {
+        if (just_reached)
+            hg_record_chain_state(ring, mark->first, HG_STARTED, hg_ring_now(ring));
+        return;
+    }
+    uint32_t words[HG_GRAPH_CHAINS];
+    for (size_t i = 0; i < HG_GRAPH_CHAINS; i++)
+        words[i] = HG_LOAD(mark->graph_words[i]);
+    // Had this replay ended meanwhile, the words could be the next one's.
+    if (mark->reached && driver->cuEventQuery(mark->after) == CU_NOT_READY)
+        mark->first = hg_graph_apply_progress(ring, mark->first, words);
+}
+
+static void advance(struct hg_ring *ring, const struct hg_driver *driver, struct track *track) {
+    size_t done = 0;
+    while (done < track->marks.count && is_over(ring, track->marks.items[done]))
+        done++;
+    release(track, done);
+    if (!track->marks.count)
+        return;
+    driver->cuCtxSetCurrent(track->marks.items[0]->gpu->context);
+    // Queries contend with the job's launches, so a long queue gets a search, newest mark first.
+    size_t pending = track->marks.count, probe = pending - 1;
+    for (done = 0; done < pending; probe = done + (pending - done) / 2) {
+        int status = driver->cuEventQuery(track->marks.items[probe]->after);
+        if (status == CU_OK) {
+            done = probe + 1;
+        } else if (status == CU_NOT_READY) {
+            pending = probe;
+        } else {
+            fail_track(ring, track, status);
+            return;
+        }
+    }
+    uint64_t now_us = hg_ring_now(ring);
+    for (size_t i = 0; i < done; i++)
+        hg_record_chain_state(ring, track->marks.items[i]->first, HG_COMPLETED, now_us);
+    release(track, done);
+    if (track->marks.count)
+        look_inside(ring, driver, track->marks.items[0]);
+}
+
+// In the default mode, a query from any thread would spoil a capture on another.
+static void relax_capture_mode(const struct hg_driver *driver) {
+    static _Thread_local bool relaxed;
+    int mode = CU_CAPTURE_MODE_RELAXED;
+    if (!relaxed)
+        relaxed = driver->cuThreadExchangeStreamCaptureMode(&mode) == CU_OK;
+}
+
+static void poll_gpu(struct hg_ring *ring, bool thoroughly) {
+    uint64_t began_us = hg_ring_now(ring);
+    collect(ring);
+    if (!tracks.count)
+        return;
+    const struct hg_driver *driver = hg_driver();
+    if (!ring->header->process.gpu_polled_us)
+        HG_STORE(ring->header->process.gpu_polled_us, began_us);
+    relax_capture_mode(driver);
+    HG_EACH(track, tracks)
+        advance(ring, driver, track);
+    HG_STORE(ring->header->process.gpu_polled_us, began_us);
+    if (thoroughly)
+        hg_cupti_poll(ring);
+}
+
+static void *run(void *argument) {
+    struct hg_ring *ring = argument;
+    hg_cupti_ignore_thread();
+    for (uint64_t slow_pass_us = 0; !HG_LOAD(stopping); hg_pause_us(PERIOD_US)) {
+        bool thoroughly = hg_ring_now(ring) >= slow_pass_us;
+        poll_gpu(ring, thoroughly);
+        if (thoroughly) {
+            hg_lifecycle_poll_errors();
+            slow_pass_us = hg_ring_now(ring) + SLOW_PERIOD_US;
+        }
+        HG_ADD(passes, 1);
+    }
+    return NULL;
+}
+
+bool hg_poller_start(void) {
+    return hg_start_thread("hangar-gpu", run);
+}
+
+void hg_poller_catch_up(void) {
+    const struct hg_ring *ring = hg_recording();
+    int saved = errno;
+    uint64_t wanted = HG_LOAD(passes) + 2, deadline = hg_clock_us(CLOCK_MONOTONIC) + PATIENCE_US;
+    while (ring && HG_LOAD(ring->header->op_cursor.in_flight) && !HG_LOAD(stopping) &&
+           HG_LOAD(passes) < wanted && hg_clock_us(CLOCK_MONOTONIC) < deadline)
+        hg_pause_us(HG_MS);
+    errno = saved;
+}
+
+void hg_poller_stop(void) {
+    hg_marks_stop();
+    hg_poller_catch_up();
+    HG_STORE(stopping, true);
+}

@@ -1,0 +1,12 @@
+// Asks the GPU how far it has come. A CUDA query can block for good behind a module load, so this
+// has a thread of its own, and nobody waits long for it.
+#pragma once
+
+#include <stdbool.h>
+
+bool hg_poller_start(void);
+
+// Waits briefly for one full pass. Safe in a signal handler.
+void hg_poller_catch_up(void);
+// The same, and no query follows, since the driver is about to be unloaded.
+void hg_poller_stop(void);

@@ -1,0 +1,305 @@
+#include "launch.h"
+
+#include "backend.h"
+#include "callsite.h"
+#include "gpu/graphs.h"
+#include "lifecycle.h"
+#include "plugin.h"
+#include "recorder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static _Thread_local struct hg_thread this_thread;
+static pthread_key_t cleanup_key;
+
+struct hg_thread *hg_thread(void) {
+    return &this_thread;
+}
+
+static void free_parts(void *thread) {
+    hg_parts *parts = &((struct hg_thread *)thread)->parts;
+    free(parts->items);
+    *parts = (hg_parts){0};
+}
+
+static void create_cleanup_key(void) {
+    pthread_key_create(&cleanup_key, free_parts);
+}
+
+static struct hg_part *new_part(struct hg_thread *thread, struct hg_tracked *comm) {
+    if (!thread->parts.capacity) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, create_cleanup_key);
+        pthread_setspecific(cleanup_key, thread);
+    }
+    struct hg_part *part = HG_PUSH(thread->parts);
+    if (part)
+        part->comm = comm;
+    return part;
+}
+
+struct hg_part *hg_launch_part(struct hg_thread *thread, struct hg_tracked *comm, void *stream) {
+    HG_EACH(part, thread->parts) {
+        if (part->comm == comm && part->stream == stream && hg_moves_data(part->kind))
+            return part;
+    }
+    struct hg_part *part = new_part(thread, comm);
+    if (part) {
+        part->stream = stream;
+        part->graph_first = SIZE_MAX;
+        part->graph = comm->gpu ? hg_graph_capturing(comm->gpu, stream) : NULL;
+    }
+    return part;
+}
+
+static uint32_t site_of(struct hg_ring *ring, const void *caller) {
+    uint64_t key = hg_callsite_key(caller);
+    uint32_t number = hg_find_site(ring, key);
+    static bool full;
+    if (number || HG_LOAD(full))
+        return number;
+    struct hg_place place = {0};
+    hg_callsite_describe(caller, &place);
+    if (!place.file[0])
+        return 0;
+    struct hg_site site = {.offset = place.offset, .line = place.line};
+    HG_SET_TEXT(site.file, place.file);
+    HG_SET_TEXT(site.function, place.function);
+    number = hg_record_site(ring, key, &site);
+    if (!number)
+        HG_STORE(full, true);
+    return number;
+}
+
+static void append(struct hg_ring *ring, struct hg_thread *thread, struct hg_part *part,
+                   struct hg_op *op) {
+    op->group = thread->group;
+    op->in_open_group = thread->group_depth > 0 && !thread->launching;
+    thread->ref = hg_record_op(ring, part->comm->record, op);
+    thread->group = op->group;
+    if (!thread->ref)
+        return;
+    struct hg_op_slot *last = hg_find_op(ring, part->last);
+    if (last)
+        HG_STORE(last->next, thread->ref);
+    else
+        part->first = thread->ref;
+    part->last = thread->ref;
+}
+
+struct hg_part *hg_launch_add(struct hg_ring *ring, struct hg_thread *thread,
+                              struct hg_tracked *comm, const struct hg_op *op, const void *caller) {
+    bool moves_data = hg_moves_data(op->kind);
+    struct hg_part *part = moves_data ? hg_launch_part(thread, comm, (void *)(uintptr_t)op->stream)
+                                      : new_part(thread, comm);
+    thread->comm = comm;
+    thread->part = part;
+    thread->ref = 0;
+    if (!part)
+        return NULL;
+    if (!part->kind)
+        part->kind = op->kind;
+    thread->previous = part->last;
+    thread->op = *op;
+    thread->op.thread = hg_thread_id();
+    thread->op.site = site_of(ring, caller);
+    thread->op.called_us = hg_ring_now(ring);
+    if (!part->graph) {
+        append(ring, thread, part, &thread->op);
+        if (moves_data && ring->header->process.plugin_version == 4)
+            hg_plugin_expect_plan(comm, thread->ref);
+        if (moves_data && thread->launching && !comm->gpu)
+            hg_record_state(ring, thread->ref, HG_STARTED, thread->op.called_us);
+        return part;
+    }
+    hg_graph_add(part, &thread->op);
+    if (!part->first && hg_is_collective(op->kind)) {
+        struct hg_op capture = {.kind = HG_CAPTURE,
+                                .peer = -1,
+                                .stream = op->stream,
+                                .thread = thread->op.thread,
+                                .site = thread->op.site,
+                                .called_us = thread->op.called_us};
+        append(ring, thread, part, &capture);
+    }
+    thread->ref = 0;
+    return part;
+}
+
+void hg_launch_reject(struct hg_ring *ring, struct hg_thread *thread, ncclResult_t result) {
+    struct hg_part *part = thread->part;
+    if (part->graph) {
+        hg_graph_take_back(part);
+        return;
+    }
+    hg_record_rejection(ring, part->comm->record, thread->ref, &thread->op, hg_result_of(result),
+                        hg_ring_now(ring));
+    // Its slot may now be reused, so it cannot stay a link in the chain.
+    struct hg_op_slot *previous = hg_find_op(ring, thread->previous);
+    if (previous)
+        HG_STORE(previous->next, 0);
+    else
+        part->first = 0;
+    part->last = thread->previous;
+}
+
+void hg_launch_begin(struct hg_ring *ring, struct hg_thread *thread) {
+    thread->launching = true;
+    HG_EACH(part, thread->parts) {
+        struct hg_op_slot *slot = hg_find_op(ring, part->first);
+        for (; slot && slot->op.in_open_group; slot = hg_find_op(ring, slot->next))
+            HG_STORE(slot->op.in_open_group, false);
+        if (!hg_moves_data(part->kind))
+            continue;
+        if (part->graph)
+            hg_graph_begin_part(part);
+        else if (part->comm->gpu)
+            part->mark = hg_mark_begin(part->comm->gpu, part->stream);
+        else
+            hg_record_chain_state(ring, part->first, HG_STARTED, hg_ring_now(ring));
+    }
+}
+
+static void lose_track(struct hg_ring *ring, struct hg_part *part, uint64_t now_us) {
+    HG_STORE(part->comm->record->untracked, true);
+    hg_record_chain_state(ring, part->first, HG_ENQUEUED, now_us);
+    hg_record_chain_outcome(ring, part->first, HG_UNTRACKED, HG_SUCCESS, now_us);
+}
+
+static void finish(struct hg_ring *ring, struct hg_part *part, ncclResult_t result) {
+    uint64_t now_us = hg_ring_now(ring);
+    bool on_gpu = hg_moves_data(part->kind) && part->comm->gpu && !part->graph;
+    if (part->graph)
+        hg_graph_end_part(part, result == ncclSuccess);
+    if (result != ncclSuccess) {
+        hg_mark_cancel(part->mark);
+        hg_record_chain_outcome(ring, part->first, HG_FAILED, hg_result_of(result), now_us);
+        // A call that our own abort ended has no error to tell.
+        if (HG_LOAD(part->comm->record->phase) < HG_DESTROYED)
+            hg_comm_note_error(part->comm, result);
+    } else if (!on_gpu) {
+        hg_record_chain_state(ring, part->first, HG_COMPLETED, now_us);
+    } else {
+        hg_record_chain_state(ring, part->first, HG_ENQUEUED, now_us);
+        if (!hg_mark_end(part->mark, part->first, NULL))
+            lose_track(ring, part, now_us);
+    }
+    if (!hg_moves_data(part->kind))
+        hg_lifecycle_finish(ring, part, result);
+}
+
+// A non-blocking call launches later on another thread, so a mark set now could precede its
+// kernel. The job has to poll before it goes on, and that is when the part ends.
+static void defer(struct hg_ring *ring, struct hg_part *part) {
+    struct hg_tracked *comm = part->comm;
+    if (part->child == comm && comm->out && *comm->out)
+        hg_comm_bind(comm, *comm->out);
+    pthread_mutex_lock(&comm->lock);
+    struct hg_part *kept = HG_PUSH(comm->deferred);
+    if (kept)
+        *kept = *part;
+    HG_STORE(comm->has_deferred, true);
+    pthread_mutex_unlock(&comm->lock);
+    if (!kept)
+        lose_track(ring, part, hg_ring_now(ring));
+}
+
+static void close_launch(struct hg_thread *thread) {
+    thread->parts.count = 0;
+    thread->group = 0;
+    thread->launching = false;
+}
+
+// Non-blocking init answers ncclSuccess in some versions while it is still under way. Nothing
+// can be polled after a destroy or an abort.
+static bool ends_later(const struct hg_part *part, ncclResult_t result) {
+    if (part->kind == HG_DESTROY || part->kind == HG_ABORT)
+        return false;
+    bool unsure = !hg_moves_data(part->kind) && part->comm->record->nonblocking;
+    return result == ncclInProgress || (result == ncclSuccess && unsure);
+}
+
+void hg_launch_end(struct hg_ring *ring, struct hg_thread *thread, ncclResult_t result) {
+    HG_EACH(part, thread->parts) {
+        if (ends_later(part, result))
+            defer(ring, part);
+        else
+            finish(ring, part, result == ncclInProgress ? ncclSuccess : result);
+    }
+    close_launch(thread);
+}
+
+void hg_launch_abandon(struct hg_ring *ring, struct hg_thread *thread, enum hg_outcome outcome) {
+    uint64_t now_us = hg_ring_now(ring);
+    for (size_t i = thread->parts.count; i-- > 0;) {
+        struct hg_part *part = &thread->parts.items[i];
+        hg_mark_cancel(part->mark);
+        if (part->graph)
+            hg_graph_end_part(part, outcome == HG_UNTRACKED);
+        if (outcome == HG_UNTRACKED)
+            lose_track(ring, part, now_us);
+        else
+            hg_record_chain_rejection(ring, part->comm->record, part->first, now_us);
+    }
+    close_launch(thread);
+}
+
+void hg_launch_settle(struct hg_ring *ring, struct hg_tracked *comm, ncclResult_t result) {
+    if (result == ncclInProgress || !HG_LOAD(comm->has_deferred))
+        return;
+    pthread_mutex_lock(&comm->lock);
+    HG_EACH(part, comm->deferred)
+        finish(ring, part, result);
+    comm->deferred.count = 0;
+    HG_STORE(comm->has_deferred, false);
+    pthread_mutex_unlock(&comm->lock);
+}
+
+struct hg_part *hg_call_begin(struct hg_ring *ring, struct hg_tracked *comm, const struct hg_op *op,
+                              const void *caller) {
+    int saved = errno;
+    struct hg_thread *thread = hg_thread();
+    thread->depth++;
+    struct hg_part *part = hg_launch_add(ring, thread, comm, op, caller);
+    if (!thread->group_depth)
+        hg_launch_begin(ring, thread);
+    errno = saved;
+    return part;
+}
+
+ncclResult_t hg_call_end(ncclResult_t result) {
+    int saved = errno;
+    struct hg_thread *thread = hg_thread();
+    struct hg_ring *ring = hg_recording();
+    if (ring && thread->part && result == ncclInvalidArgument && hg_moves_data(thread->op.kind)) {
+        hg_launch_reject(ring, thread, result);
+        if (!thread->group_depth)
+            hg_launch_abandon(ring, thread, HG_REJECTED);
+    } else if (ring && !thread->group_depth) {
+        hg_launch_end(ring, thread, result);
+    }
+    thread->comm = NULL;
+    thread->part = NULL;
+    thread->ref = 0;
+    thread->depth--;
+    errno = saved;
+    return result;
+}
+
+bool hg_call_is_the_jobs(const struct hg_backend *backend, const void *caller) {
+    return !hg_thread()->depth && !hg_backend_holds(backend, caller);
+}
+
+struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_t handle,
+                                     const void *caller) {
+    struct hg_ring *ring = hg_recording();
+    struct hg_tracked *comm =
+        ring && hg_call_is_the_jobs(backend, caller) ? hg_comm_find(handle) : NULL;
+    if (comm && HG_LOAD(comm->has_deferred) && backend->ncclCommGetAsyncError) {
+        ncclResult_t state = ncclInProgress;
+        backend->ncclCommGetAsyncError(handle, &state);
+        hg_launch_settle(ring, comm, state);
+    }
+    return comm;
+}

@@ -1,0 +1,27 @@
+// NCCL's profiler plugin, behind the differences between the interface's versions.
+#pragma once
+
+#include "comms.h"
+#include "nccl_profiler.h"
+
+struct hg_plugin_comm {
+    uint64_t hash;
+    const char *name;
+    int size, rank;
+};
+
+// Contexts and handles are tagged integers, never pointers: under PXN, NCCL passes us those of
+// another process.
+void *hg_plugin_init(int version, const struct hg_plugin_comm *comm, int *mask);
+void *hg_plugin_start(void *context, uint64_t type, void *parent,
+                      const union profiler_details *details);
+void hg_plugin_state(void *handle, enum profiler_state state);
+void hg_plugin_stop(void *handle);
+void hg_plugin_finalize(void *context);
+
+// Ties a communicator that the wrappers have just made to the context that the library opened.
+void hg_plugin_adopt(struct hg_tracked *comm);
+
+// Remembers an operation whose Coll or P2p event will not name it: any under version 4, and the
+// replay of a graph.
+void hg_plugin_expect_plan(struct hg_tracked *comm, hg_ref ref);

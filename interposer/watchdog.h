@@ -1,0 +1,7 @@
+// Keeps the heartbeat and raises the alarm. It touches nothing but the ring, so nothing that
+// blocks the job can block it.
+#pragma once
+
+#include <stdbool.h>
+
+bool hg_watchdog_start(void);

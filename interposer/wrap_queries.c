@@ -1,0 +1,102 @@
+// The rest of the API. None of it waits for a peer in a way that we record, but all of it has to
+// reach the chosen backend, whose handles mean nothing to another library.
+#include "wrap.h"
+
+#include <errno.h>
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error) {
+    const struct hg_backend *backend = hg_backend(HG_CALLER);
+    ncclResult_t result = HG_FORWARD(backend, ncclCommGetAsyncError, comm, error);
+    struct hg_ring *ring = hg_recording();
+    if (result != ncclSuccess || !ring || !hg_call_is_the_jobs(backend, HG_CALLER))
+        return result;
+    struct hg_tracked *tracked = hg_comm_find(comm);
+    if (!tracked || *error == ncclInProgress)
+        return result;
+    int saved = errno;
+    hg_launch_settle(ring, tracked, *error);
+    // A split is recorded on its parent, and the job may poll either.
+    struct hg_tracked *parent = HG_LOAD(tracked->record->phase) == HG_INITIALIZING
+                                    ? hg_comm_numbered(tracked->record->parent)
+                                    : NULL;
+    if (parent)
+        hg_launch_settle(ring, parent, *error);
+    if (*error != ncclSuccess)
+        hg_comm_note_error(tracked, *error);
+    errno = saved;
+    return result;
+}
+
+const char *ncclGetErrorString(ncclResult_t result) {
+    const struct hg_backend *backend = hg_backend(HG_CALLER);
+    return backend->ncclGetErrorString ? backend->ncclGetErrorString(result) : "NCCL is not loaded";
+}
+
+const char *ncclGetLastError(ncclComm_t comm) {
+    const struct hg_backend *backend = hg_backend(HG_CALLER);
+    return backend->ncclGetLastError ? backend->ncclGetLastError(comm) : "";
+}
+
+#define PASS(name, ...) return HG_FORWARD(hg_backend(HG_CALLER), name, __VA_ARGS__)
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
+    PASS(ncclGetUniqueId, id);
+}
+
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id) {
+    PASS(ncclCommGetUniqueId, comm, id);
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int *size) {
+    PASS(ncclCommCount, comm, size);
+}
+
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device) {
+    PASS(ncclCommCuDevice, comm, device);
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank) {
+    PASS(ncclCommUserRank, comm, rank);
+}
+
+ncclResult_t ncclMemAlloc(void **pointer, size_t size) {
+    PASS(ncclMemAlloc, pointer, size);
+}
+
+ncclResult_t ncclMemFree(void *pointer) {
+    PASS(ncclMemFree, pointer);
+}
+
+ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t size, void **handle) {
+    PASS(ncclCommRegister, comm, buffer, size, handle);
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle) {
+    PASS(ncclCommDeregister, comm, handle);
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t size,
+                                    ncclWindow_t *window, int flags) {
+    PASS(ncclCommWindowRegister, comm, buffer, size, window, flags);
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+    PASS(ncclCommWindowDeregister, comm, window);
+}
+
+ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void *requirements, void *device_comm) {
+    PASS(ncclDevCommCreate, comm, requirements, device_comm);
+}
+
+ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void *device_comm) {
+    PASS(ncclDevCommDestroy, comm, device_comm);
+}
+
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataType_t type,
+                                      ncclScalarResidence_t residence, ncclComm_t comm) {
+    PASS(ncclRedOpCreatePreMulSum, op, scalar, type, residence, comm);
+}
+
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
+    PASS(ncclRedOpDestroy, op, comm);
+}

@@ -1,0 +1,201 @@
+#include "identity.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+// The innermost launcher first: torchrun under srun sets both its own and Slurm's.
+static const struct {
+    const char *rank, *size;
+} launchers[] = {
+    {"RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_NTASKS"},
+};
+
+// Only these two lists are stored: any other variable may hold a secret.
+static const char *const must_match[] = {
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_BUFFSIZE",
+    "NCCL_LL_BUFFSIZE",
+    "NCCL_LL128_BUFFSIZE",
+    "NCCL_NTHREADS",
+    "NCCL_LL128_NTHREADS",
+    "NCCL_THREAD_THRESHOLDS",
+    "NCCL_MIN_NCHANNELS",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_MIN_CTAS",
+    "NCCL_MAX_CTAS",
+    "NCCL_CTA_POLICY",
+    "NCCL_MIN_P2P_NCHANNELS",
+    "NCCL_MAX_P2P_NCHANNELS",
+    "NCCL_NCHANNELS_PER_NET_PEER",
+    "NCCL_P2P_NET_CHUNKSIZE",
+    "NCCL_P2P_NVL_CHUNKSIZE",
+    "NCCL_P2P_PCI_CHUNKSIZE",
+    "NCCL_P2P_LL_THRESHOLD",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_SHM_DISABLE",
+    "NCCL_NVLS_ENABLE",
+    "NCCL_NVLS_CHUNKSIZE",
+    "NCCL_MNNVL_ENABLE",
+    "NCCL_CUMEM_ENABLE",
+    "NCCL_COLLNET_ENABLE",
+    "NCCL_PAT_ENABLE",
+    "NCCL_RUNTIME_CONNECT",
+    "NCCL_CROSS_NIC",
+    "NCCL_PXN_DISABLE",
+    "NCCL_NET",
+    "NCCL_NET_PLUGIN",
+    "NCCL_TUNER_PLUGIN",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_QPS_PER_CONNECTION",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_WIN_ENABLE",
+};
+
+static const char *const informative[] = {
+    "NCCL_HOSTID",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_IB_HCA",
+    "NCCL_IB_GID_INDEX",
+    "NCCL_IB_TIMEOUT",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_LAUNCH_ORDER_IMPLICIT",
+    "NCCL_GRAPH_MIXING_SUPPORT",
+    "NCCL_PROFILER_PLUGIN",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_MODULE_LOADING",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "TORCH_NCCL_ASYNC_ERROR_HANDLING",
+    "TORCH_NCCL_BLOCKING_WAIT",
+    "TORCHELASTIC_RESTART_COUNT",
+    "LOCAL_RANK",
+    "SLURMD_NODENAME",
+};
+
+static bool is_listed(const char *name, const char *const *list, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, list[i]) == 0)
+            return true;
+    return false;
+}
+
+bool hg_is_must_match_variable(const char *name) {
+    return is_listed(name, must_match, HG_COUNT(must_match));
+}
+
+static void store_variables(struct hg_ring_header *header, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        char value[128];
+        size_t used = strlen(header->environment), room = sizeof header->environment - used;
+        HG_SET_TEXT(value, getenv(names[i]));
+        if (value[0] && strlen(names[i]) + strlen(value) + 2 < room)
+            snprintf(header->environment + used, room, "%s=%s\n", names[i], value);
+    }
+}
+
+static int number_from(const char *variable) {
+    long value;
+    return hg_parse_int(getenv(variable), 0, INT_MAX, &value) ? (int)value : -1;
+}
+
+static int read_launcher(int *world_size) {
+    for (size_t i = 0; i < HG_COUNT(launchers); i++) {
+        int rank = number_from(launchers[i].rank);
+        if (rank >= 0) {
+            *world_size = number_from(launchers[i].size);
+            return rank;
+        }
+    }
+    *world_size = -1;
+    return -1;
+}
+
+int hg_launcher_rank(void) {
+    int world_size;
+    return read_launcher(&world_size);
+}
+
+static void read_launch(struct hg_process *process) {
+    static const char *const parts[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
+                                        "MASTER_PORT"};
+    char launch[sizeof process->launch] = "";
+    for (size_t i = 0; i < HG_COUNT(parts); i++) {
+        const char *value = getenv(parts[i]);
+        size_t used = strlen(launch);
+        if (value)
+            snprintf(launch + used, sizeof launch - used, "%s%s", used ? "/" : "", value);
+    }
+    HG_SET_TEXT(process->launch, launch);
+}
+
+// Copies the rest of the line that follows `label` in a small file.
+static void read_line(const char *path, const char *label, char *line, size_t size) {
+    char text[4096];
+    hg_read_text(path, text, sizeof text);
+    char *start = strstr(text, label);
+    if (start) {
+        start += strlen(label);
+        start[strcspn(start, "\n")] = '\0';
+    }
+    hg_copy_text(line, size, start);
+}
+
+static int count_oom_kills(const struct hg_ring_header *header) {
+    char path[sizeof header->memory_events], count[32];
+    snprintf(path, sizeof path, "%.*s", (int)sizeof path - 1, header->memory_events);
+    read_line(path, "oom_kill ", count, sizeof count);
+    long value;
+    return hg_parse_int(count, 0, INT_MAX, &value) ? (int)value : -1;
+}
+
+static void find_memory_events(struct hg_ring_header *header) {
+    static const struct {
+        const char *label, *root, *file;
+    } versions[] = {{":memory:", "/sys/fs/cgroup/memory", "memory.oom_control"},
+                    {"0::", "/sys/fs/cgroup", "memory.events"}};
+    for (size_t i = 0; i < HG_COUNT(versions); i++) {
+        char group[192];
+        read_line("/proc/self/cgroup", versions[i].label, group, sizeof group);
+        snprintf(header->memory_events, sizeof header->memory_events, "%s%s/%s", versions[i].root,
+                 group, versions[i].file);
+        header->oom_kills_at_start = group[0] ? count_oom_kills(header) : -1;
+        if (header->oom_kills_at_start >= 0)
+            return;
+    }
+}
+
+int hg_oom_kills_since_start(const struct hg_ring_header *header) {
+    int now = header->oom_kills_at_start < 0 ? -1 : count_oom_kills(header);
+    return now < header->oom_kills_at_start || now < 0 ? -1 : now - header->oom_kills_at_start;
+}
+
+void hg_identify(struct hg_ring_header *header, const struct hg_settings *settings) {
+    struct hg_process *process = &header->process;
+    struct utsname machine = {0};
+    uname(&machine);
+    HG_SET_TEXT(process->host, machine.nodename);
+    HG_SET_TEXT(process->architecture, machine.machine);
+    HG_SET_TEXT(process->run, settings->run_id);
+    read_line("/proc/cpuinfo", "model name\t: ", process->cpu, sizeof process->cpu);
+    read_line("/proc/sys/kernel/random/boot_id", "", process->clock, sizeof process->clock);
+    read_line("/proc/self/comm", "", process->name, sizeof process->name);
+    process->rank = read_launcher(&process->world_size);
+    process->timeout_us = settings->timeout_us;
+    read_launch(process);
+
+    struct hg_process_status status;
+    if (hg_read_process_status(getpid(), &status))
+        header->start_ticks = status.start_ticks;
+    hg_absolute_path(settings->dir, header->dump_dir, sizeof header->dump_dir);
+    find_memory_events(header);
+    store_variables(header, must_match, HG_COUNT(must_match));
+    store_variables(header, informative, HG_COUNT(informative));
+}

@@ -1,0 +1,76 @@
+// schemas/dump.schema.json describes these fields for readers outside the project.
+#include "fields.h"
+
+#define FIELD(json_name, member, form, names)                                                      \
+    { json_name, HG_FORM_##form, offsetof(RECORD, member), sizeof(((RECORD *)0)->member), names }
+#define PLAIN(member, form) FIELD(#member, member, form, NULL)
+#define NAMED(member, form, names) FIELD(#member, member, form, &(names))
+#define LAYOUT(name, ...)                                                                          \
+    static const struct hg_field name##_fields[] = {__VA_ARGS__};                                  \
+    const struct hg_layout name = {name##_fields, HG_COUNT(name##_fields), sizeof(RECORD)}
+
+#define RECORD struct hg_process
+LAYOUT(hg_process_layout, PLAIN(host, TEXT), PLAIN(pid, INDEX), PLAIN(name, TEXT),
+       PLAIN(rank, INDEX), PLAIN(world_size, INDEX), PLAIN(launch, TEXT), PLAIN(run, TEXT),
+       NAMED(fate, NAME, hg_fates), PLAIN(was_frozen, FLAG), PLAIN(exit_status, INDEX),
+       PLAIN(signal, NUMBER), PLAIN(oom_kills, INDEX), PLAIN(clock, TEXT),
+       PLAIN(started_us, NUMBER), PLAIN(heartbeat_us, NUMBER), PLAIN(progress_us, NUMBER),
+       PLAIN(completed_us, NUMBER), PLAIN(gpu_polled_us, NUMBER), PLAIN(ended_us, NUMBER),
+       PLAIN(timeout_us, NUMBER), PLAIN(long_wait_us, NUMBER), PLAIN(operations, NUMBER),
+       PLAIN(last_completed, NUMBER), PLAIN(dropped, NUMBER), PLAIN(last_dropped, NUMBER),
+       PLAIN(library, TEXT), PLAIN(library_version, NUMBER), PLAIN(plugin_version, NUMBER),
+       PLAIN(records_proxy, FLAG), PLAIN(hidden_replays, FLAG), PLAIN(architecture, TEXT),
+       PLAIN(cpu, TEXT));
+#undef RECORD
+
+#define RECORD struct hg_comm
+LAYOUT(hg_comm_layout, PLAIN(number, NUMBER), PLAIN(id, HEX), PLAIN(name, TEXT),
+       NAMED(origin, NAME, hg_kinds), PLAIN(parent, NUMBER), PLAIN(library_hash, HEX),
+       PLAIN(size, INDEX), PLAIN(rank, INDEX), PLAIN(device, INDEX), NAMED(phase, NAME, hg_phases),
+       NAMED(error, DETAIL, hg_results), FIELD("collectives", collectives.issued, NUMBER, NULL),
+       FIELD("hash", collectives.hash, HEX, NULL), PLAIN(site_hash, HEX), PLAIN(splits, NUMBER),
+       PLAIN(captures, NUMBER), PLAIN(graphs, NUMBER), PLAIN(nonblocking, FLAG),
+       PLAIN(untracked, FLAG), PLAIN(uncounted, FLAG), PLAIN(creator, NUMBER),
+       PLAIN(last_thread, NUMBER), PLAIN(created_us, NUMBER), PLAIN(ready_us, NUMBER),
+       PLAIN(closed_us, NUMBER), PLAIN(error_us, NUMBER), PLAIN(waited_us, NUMBER),
+       PLAIN(window_us, NUMBER));
+#undef RECORD
+
+#define RECORD struct hg_peer
+LAYOUT(hg_peer_layout, PLAIN(comm, NUMBER), PLAIN(peer, INDEX),
+       FIELD("sent", sent.issued, NUMBER, NULL), FIELD("sent_hash", sent.hash, HEX, NULL),
+       FIELD("received", received.issued, NUMBER, NULL),
+       FIELD("received_hash", received.hash, HEX, NULL));
+#undef RECORD
+
+#define RECORD struct hg_op
+LAYOUT(hg_op_layout, PLAIN(id, RISING), PLAIN(comm, NUMBER), PLAIN(seq, RISING),
+       FIELD("op", kind, NAME, &hg_kinds), PLAIN(count, NUMBER), NAMED(type, DETAIL, hg_types),
+       NAMED(reduction, DETAIL, hg_reductions), PLAIN(peer, INDEX), NAMED(state, NAME, hg_states),
+       NAMED(outcome, DETAIL, hg_outcomes), NAMED(result, DETAIL, hg_results),
+       PLAIN(in_open_group, FLAG), PLAIN(group, RISING), PLAIN(stream, HEX), PLAIN(thread, NUMBER),
+       PLAIN(site, NUMBER), PLAIN(graph, NUMBER), NAMED(algorithm, DETAIL, hg_algorithms),
+       NAMED(protocol, DETAIL, hg_protocols), PLAIN(channels, NUMBER),
+       FIELD("prior_hash", prior, HASH, NULL), PLAIN(called_us, RISING), PLAIN(enqueued_us, RISING),
+       PLAIN(started_us, RISING), PLAIN(ended_us, RISING));
+#undef RECORD
+
+#define RECORD struct hg_proxy_op
+#define STAGE(name, stage)                                                                         \
+    FIELD(name, steps_at[stage], NUMBER, NULL), FIELD(name "_us", stage_us[stage], RISING, NULL)
+LAYOUT(hg_proxy_layout, PLAIN(id, RISING), PLAIN(op, RISING), PLAIN(pid, INDEX),
+       PLAIN(comm, NUMBER), PLAIN(channel, INDEX), PLAIN(peer, INDEX), PLAIN(is_send, FLAG),
+       PLAIN(chunk_bytes, NUMBER), PLAIN(in_progress, FLAG), PLAIN(finished, FLAG),
+       PLAIN(abandoned, FLAG), STAGE("create", HG_STAGE_CREATE), STAGE("post", HG_STAGE_POST),
+       STAGE("recv", HG_STAGE_RECV), STAGE("send", HG_STAGE_SEND), STAGE("done", HG_STAGE_DONE));
+#undef RECORD
+
+#define RECORD struct hg_site
+LAYOUT(hg_site_layout, PLAIN(number, NUMBER), PLAIN(file, TEXT), PLAIN(line, NUMBER),
+       PLAIN(function, TEXT), PLAIN(offset, NUMBER));
+#undef RECORD
+
+#define RECORD struct hg_tally
+LAYOUT(hg_tally_layout, PLAIN(comm, NUMBER), PLAIN(site, NUMBER),
+       FIELD("op", kind, NAME, &hg_kinds), PLAIN(calls, NUMBER));
+#undef RECORD

@@ -1,0 +1,341 @@
+#include "record.h"
+
+#include "signature.h"
+#include "slots.h"
+
+#include <zstd.h>
+
+enum {
+    MAX_PROBES = 64
+};
+
+static bool is_closed(const struct hg_comm *comm) {
+    return HG_LOAD(comm->phase) >= HG_DESTROYED;
+}
+
+// Tombstones keep probe chains whole. No communicator has the number 0, so no key is this.
+#define FREED_COUNTER UINT64_C(1)
+
+static void free_counters(struct hg_ring *ring, uint32_t comm) {
+    for (uint32_t i = 0; i < ring->shape.counters; i++) {
+        struct hg_counter *counter = &ring->counters[i];
+        if (HG_LOAD(counter->key) >> 32 == comm) {
+            counter->lane = (struct hg_lane){0};
+            HG_STORE(counter->key, FREED_COUNTER);
+        }
+    }
+}
+
+static struct hg_comm *reclaim_comm(struct hg_ring *ring) {
+    struct hg_comm *oldest = NULL;
+    for (uint32_t i = 0; i < ring->shape.comms; i++) {
+        struct hg_comm *comm = &ring->comms[i];
+        if (is_closed(comm) && (!oldest || comm->closed_us < oldest->closed_us))
+            oldest = comm;
+    }
+    if (oldest)
+        free_counters(ring, HG_SWAP(oldest->number, 0));
+    return oldest;
+}
+
+struct hg_comm *hg_record_comm(struct hg_ring *ring, const struct hg_comm *model) {
+    uint32_t made = ring->header->comm_count;
+    struct hg_comm *comm = made < ring->shape.comms ? &ring->comms[made] : reclaim_comm(ring);
+    if (!comm)
+        return NULL;
+    *comm = *model;
+    comm->checkpoints.stride = 1;
+    HG_STORE(comm->number, made + 1);
+    HG_STORE(ring->header->comm_count, made + 1);
+    return comm;
+}
+
+void hg_record_comm_outcome(struct hg_ring *ring, const struct hg_comm *comm,
+                            enum hg_outcome outcome, enum hg_result result, uint64_t now_us) {
+    for (uint32_t slot = 0; slot < ring->shape.ops; slot++) {
+        const struct hg_op *op = &ring->ops[slot].op;
+        uint64_t id = HG_LOAD(op->id);
+        if (!hg_is_published(id) || op->comm != comm->number || op->kind == HG_ABORT ||
+            op->kind == HG_REVOKE)
+            continue;
+        hg_ref ref = id << HG_SLOT_BITS | slot;
+        if (outcome == HG_NO_OUTCOME)
+            hg_record_state(ring, ref, HG_COMPLETED, now_us);
+        else
+            hg_record_outcome(ring, ref, outcome, result, now_us);
+    }
+}
+
+uint32_t hg_find_site(const struct hg_ring *ring, uint64_t key) {
+    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
+        const struct hg_site_slot *slot =
+            &ring->sites[(hg_mix(0, key) + probe) % ring->shape.sites];
+        uint64_t found = HG_LOAD(slot->key);
+        if (found == key || found == 0)
+            return HG_LOAD(slot->site.number);
+    }
+    return 0;
+}
+
+uint32_t hg_record_site(struct hg_ring *ring, uint64_t key, const struct hg_site *site) {
+    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
+        uint32_t index = (uint32_t)((hg_mix(0, key) + probe) % ring->shape.sites);
+        struct hg_site_slot *slot = &ring->sites[index];
+        uint64_t unused = 0;
+        if (!HG_CLAIM(slot->key, unused, key))
+            continue;
+        slot->site.offset = site->offset;
+        slot->site.line = site->line;
+        HG_SET_TEXT(slot->site.file, site->file);
+        HG_SET_TEXT(slot->site.function, site->function);
+        slot->hash = hg_site_hash(&slot->site);
+        HG_STORE(slot->site.number, index + 1);
+        return index + 1;
+    }
+    return 0;
+}
+
+// Finds or adds a counter. NULL if its part of the table is full.
+static struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
+    uint64_t start = hg_mix(0, key);
+    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
+        struct hg_counter *counter = &ring->counters[(start + probe) % ring->shape.counters];
+        uint64_t found = HG_LOAD(counter->key);
+        if (found == key)
+            return &counter->lane;
+        if (found == 0)
+            break;
+    }
+    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
+        struct hg_counter *counter = &ring->counters[(start + probe) % ring->shape.counters];
+        uint64_t found = HG_LOAD(counter->key);
+        if (found <= FREED_COUNTER && HG_CLAIM(counter->key, found, key))
+            return &counter->lane;
+    }
+    return NULL;
+}
+
+static struct hg_lane *lane_of(struct hg_ring *ring, struct hg_comm *comm, const struct hg_op *op) {
+    if (hg_is_collective(op->kind))
+        return &comm->collectives;
+    if (!hg_is_p2p(op->kind) || op->peer < 0)
+        return NULL;
+    struct hg_lane *lane = counter_for(ring, hg_counter_key(comm->number, op->kind, op->peer));
+    if (!lane)
+        comm->uncounted = true;
+    return lane;
+}
+
+static struct hg_lane *tally_of(struct hg_ring *ring, const struct hg_op *op) {
+    return op->site ? counter_for(ring, hg_counter_key(op->comm, op->kind, op->site)) : NULL;
+}
+
+static uint64_t site_hash_of(const struct hg_ring *ring, const struct hg_op *op) {
+    return op->site ? ring->sites[op->site - 1].hash : 0;
+}
+
+static void keep_checkpoint(struct hg_comm *comm, uint64_t seq, uint64_t hash) {
+    struct hg_checkpoints *points = &comm->checkpoints;
+    if (seq & (points->stride - 1))
+        return;
+    if (seq > points->stride * HG_CHECKPOINTS) {
+        for (int i = 0; i < HG_CHECKPOINTS / 2; i++) {
+            points->hash[i] = points->hash[2 * i + 1];
+            points->site_hash[i] = points->site_hash[2 * i + 1];
+        }
+        points->stride *= 2;
+        return; // `seq` is an odd multiple of the old stride
+    }
+    points->hash[seq / points->stride - 1] = hash;
+    points->site_hash[seq / points->stride - 1] = comm->site_hash;
+}
+
+// The hash goes first. A reader that catches the lane between the two stores mends it from the
+// operation's record, which is published before either.
+static void advance_lane(struct hg_ring *ring, struct hg_comm *comm, struct hg_lane *lane,
+                         const struct hg_op *op) {
+    uint64_t hash = hg_roll(op->prior, hg_signature(op));
+    if (lane == &comm->collectives) {
+        struct hg_lane *tally = tally_of(ring, op);
+        if (tally)
+            tally->issued++;
+        comm->site_hash = hg_roll(comm->site_hash, site_hash_of(ring, op));
+        keep_checkpoint(comm, op->seq, hash);
+    }
+    HG_STORE(lane->hash, hash);
+    HG_STORE(lane->issued, op->seq);
+}
+
+static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
+    struct hg_slot_cursor *cursor = &ring->header->op_cursor;
+    if (!hg_slots_admit(cursor, ring->shape.ops)) {
+        HG_ADD(ring->header->process.dropped, 1);
+        HG_STORE(ring->header->process.last_dropped, op->id);
+        return 0;
+    }
+    for (;;) {
+        uint32_t index = hg_slots_next(cursor, ring->shape.ops);
+        struct hg_op_slot *slot = &ring->ops[index];
+        uint64_t old = HG_LOAD(slot->op.id);
+        bool reusable = old == 0 || (old != HG_ID_BUSY && HG_LOAD(slot->retired));
+        if (reusable && HG_CLAIM(slot->op.id, old, HG_ID_BUSY)) {
+            slot->next = 0;
+            slot->retired = slot->graph_step = 0;
+            return hg_slots_publish(&slot->op, op, sizeof *op, op->id, index);
+        }
+    }
+}
+
+hg_ref hg_record_op(struct hg_ring *ring, struct hg_comm *comm, struct hg_op *op) {
+    struct hg_process *process = &ring->header->process;
+    struct hg_lane *lane = lane_of(ring, comm, op);
+    op->id = HG_ADD(process->operations, 1);
+    op->comm = comm->number;
+    if (!op->group)
+        op->group = op->id;
+    if (lane) {
+        op->seq = lane->issued + 1;
+        op->prior = lane->hash;
+    } else if (op->kind == HG_SPLIT) {
+        op->seq = ++comm->splits;
+    } else if (op->kind == HG_CAPTURE) {
+        op->seq = ++comm->captures;
+    }
+    hg_ref ref = publish(ring, op);
+    if (lane)
+        advance_lane(ring, comm, lane, op);
+    comm->last_thread = op->thread;
+    HG_STORE(process->progress_us, op->called_us);
+    return ref;
+}
+
+void hg_record_rejection(struct hg_ring *ring, struct hg_comm *comm, hg_ref ref,
+                         const struct hg_op *op, enum hg_result result, uint64_t now_us) {
+    struct hg_op_slot *slot = hg_find_op(ring, ref);
+    if (slot)
+        HG_STORE(slot->op.seq, 0);
+    hg_record_outcome(ring, ref, HG_REJECTED, result, now_us);
+    struct hg_lane *lane = op->seq ? lane_of(ring, comm, op) : NULL;
+    if (!lane)
+        return;
+    if (op->seq <= lane->issued) {
+        HG_STORE(lane->issued, op->seq - 1);
+        HG_STORE(lane->hash, op->prior);
+    }
+    if (lane == &comm->collectives) {
+        struct hg_lane *tally = tally_of(ring, op);
+        if (tally)
+            tally->issued--;
+        comm->site_hash = hg_unroll(comm->site_hash, site_hash_of(ring, op));
+    }
+}
+
+struct hg_op_slot *hg_find_op(const struct hg_ring *ring, hg_ref ref) {
+    if (!ref || hg_ref_slot(ref) >= ring->shape.ops)
+        return NULL;
+    struct hg_op_slot *slot = &ring->ops[hg_ref_slot(ref)];
+    return HG_LOAD(slot->op.id) == hg_ref_id(ref) ? slot : NULL;
+}
+
+// An abort on one thread can meet a completion on another. Whoever sets the end time has won.
+static bool claim_end(struct hg_op *op, uint64_t now_us) {
+    uint64_t unset = 0;
+    return HG_CLAIM(op->ended_us, unset, now_us);
+}
+
+static void retire(struct hg_ring *ring, struct hg_op_slot *slot) {
+    HG_STORE(slot->retired, 1);
+    HG_ADD(ring->header->op_cursor.in_flight, -1);
+}
+
+static void complete(struct hg_ring *ring, struct hg_op_slot *slot, uint64_t now_us) {
+    struct hg_process *process = &ring->header->process;
+    struct hg_op *op = &slot->op;
+    HG_STORE(op->state, HG_COMPLETED);
+    HG_STORE(process->progress_us, now_us);
+    if (hg_moves_data(op->kind)) {
+        HG_STORE(process->completed_us, now_us);
+        if (op->id > HG_LOAD(process->last_completed))
+            HG_STORE(process->last_completed, op->id);
+    }
+    retire(ring, slot);
+}
+
+void hg_record_state(struct hg_ring *ring, hg_ref ref, enum hg_state state, uint64_t now_us) {
+    struct hg_op_slot *slot = hg_find_op(ring, ref);
+    if (!slot || HG_LOAD(slot->op.ended_us))
+        return;
+    struct hg_op *op = &slot->op;
+    uint8_t seen = HG_LOAD(op->state);
+    if (seen >= state)
+        return;
+    if (seen < HG_ENQUEUED)
+        HG_STORE(op->enqueued_us, now_us);
+    if (seen < HG_STARTED && state >= HG_STARTED)
+        HG_STORE(op->started_us, now_us);
+    if (state != HG_COMPLETED) {
+        while (seen < state && !HG_CLAIM(op->state, seen, state)) {
+        }
+    } else if (claim_end(op, now_us)) {
+        complete(ring, slot, now_us);
+    }
+}
+
+void hg_record_outcome(struct hg_ring *ring, hg_ref ref, enum hg_outcome outcome,
+                       enum hg_result result, uint64_t now_us) {
+    struct hg_op_slot *slot = hg_find_op(ring, ref);
+    if (!slot || !claim_end(&slot->op, now_us))
+        return;
+    HG_STORE(slot->op.result, result);
+    HG_STORE(slot->op.outcome, outcome);
+    retire(ring, slot);
+}
+
+hg_ref hg_next_in_chain(const struct hg_ring *ring, hg_ref ref) {
+    const struct hg_op_slot *slot = hg_find_op(ring, ref);
+    return slot ? HG_LOAD(slot->next) : 0;
+}
+
+void hg_record_chain_state(struct hg_ring *ring, hg_ref first, enum hg_state state,
+                           uint64_t now_us) {
+    for (hg_ref ref = first, next; ref; ref = next) {
+        next = hg_next_in_chain(ring, ref);
+        hg_record_state(ring, ref, state, now_us);
+    }
+}
+
+void hg_record_chain_outcome(struct hg_ring *ring, hg_ref first, enum hg_outcome outcome,
+                             enum hg_result result, uint64_t now_us) {
+    for (hg_ref ref = first, next; ref; ref = next) {
+        next = hg_next_in_chain(ring, ref);
+        hg_record_outcome(ring, ref, outcome, result, now_us);
+    }
+}
+
+void hg_record_chain_rejection(struct hg_ring *ring, struct hg_comm *comm, hg_ref first,
+                               uint64_t now_us) {
+    // Lanes unwind from their end, so the chain is turned round first.
+    hg_ref reversed = 0;
+    for (struct hg_op_slot *slot; (slot = hg_find_op(ring, first));) {
+        hg_ref next = HG_SWAP(slot->next, reversed);
+        reversed = first;
+        first = next;
+    }
+    for (struct hg_op_slot *slot; (slot = hg_find_op(ring, reversed));) {
+        struct hg_op op = slot->op;
+        hg_ref ref = reversed;
+        reversed = slot->next;
+        hg_record_rejection(ring, comm, ref, &op, HG_SUCCESS, now_us);
+    }
+}
+
+bool hg_record_inspection(struct hg_ring *ring, const char *json, uint64_t now_us) {
+    struct hg_ring_header *header = ring->header;
+    HG_ADD(header->inspection_edition, 1);
+    size_t size =
+        ZSTD_compress(ring->inspection, ring->shape.inspection_bytes, json, strlen(json), 3);
+    HG_STORE(header->inspection_size, ZSTD_isError(size) ? 0 : size);
+    HG_STORE(header->inspected_us, now_us);
+    HG_ADD(header->inspection_edition, 1);
+    return !ZSTD_isError(size);
+}

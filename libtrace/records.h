@@ -1,0 +1,176 @@
+// The records that a ring holds, a dump spells out and the analyzer reads back.
+// Times are microseconds since 1970 on a clock that never steps; 0 means never.
+#pragma once
+
+#include "vocabulary.h"
+
+#include <stdint.h>
+
+#define HG_MS UINT64_C(1000)
+#define HG_SECOND UINT64_C(1000000)
+
+struct hg_process {
+    uint64_t operations;     // calls recorded so far, which is also the latest one's id
+    uint64_t dropped;        // operations left unrecorded because the ring was full of pending ones
+    uint64_t last_dropped;   // the id of the latest of those
+    uint64_t last_completed; // the highest id of a completed transfer
+    uint64_t progress_us;    // the latest call or completion
+    uint64_t completed_us;   // the latest completion of a transfer
+    uint64_t heartbeat_us;
+    uint64_t gpu_polled_us; // states on the GPU are as of this time; 0 with no GPU
+    uint64_t started_us;
+    uint64_t ended_us;
+    uint64_t timeout_us;
+    uint64_t long_wait_us; // a long but usual wait for peers; set in snapshots
+    int32_t pid;
+    int32_t rank;       // the launcher's, or -1
+    int32_t world_size; // the launcher's, or -1
+    int32_t exit_status;
+    int32_t signal;
+    int32_t oom_kills; // in its cgroup since it started, or -1
+    int32_t library_version;
+    uint8_t plugin_version; // 0 until the library attaches us
+    uint8_t fate;
+    uint8_t was_frozen; // it had been seen frozen, and never ran again
+    uint8_t records_proxy;
+    uint8_t hidden_replays; // it may replay CUDA graphs whose launches we cannot see
+    char host[64];
+    char clock[40]; // equal for processes that share a clock
+    char name[16];
+    char launch[96]; // equal for the processes of one launch, where the launcher tells
+    char run[40];    // the `hangar run` that it descends from
+    char library[160];
+    char architecture[16];
+    char cpu[64];
+};
+
+// A sequence of operations that must agree between ranks.
+struct hg_lane {
+    uint64_t issued;
+    uint64_t hash; // rolls over every signature so far
+};
+
+enum {
+    HG_CHECKPOINTS = 16
+};
+
+// The hashes of a communicator's collectives at every `stride`-th one. The stride doubles when
+// they run out, so they always span its whole life.
+struct hg_checkpoints {
+    uint64_t stride;
+    uint64_t hash[HG_CHECKPOINTS];
+    uint64_t site_hash[HG_CHECKPOINTS];
+};
+
+struct hg_comm {
+    uint32_t number; // within the process, from 1
+    uint32_t parent; // its number, or 0
+    uint64_t id;     // equal on all members; 0 if only the library's hash tells
+    uint64_t library_hash;
+    struct hg_lane collectives;
+    uint64_t site_hash; // rolls over the collectives' call sites
+    uint64_t splits;
+    uint64_t captures;
+    uint64_t created_us;
+    uint64_t ready_us;
+    uint64_t closed_us; // when teardown began
+    uint64_t error_us;
+    uint64_t waited_us; // time in its collectives, over the retained history; set in snapshots
+    uint64_t window_us; // the span of that history
+    int32_t size;       // -1 until a split has finished
+    int32_t rank;
+    int32_t device;
+    uint32_t creator; // thread ids
+    uint32_t last_thread;
+    uint32_t graphs; // live CUDA graphs that hold operations of it
+    uint8_t origin;  // the kind of call that made it
+    uint8_t phase;
+    uint8_t error;
+    uint8_t nonblocking;
+    uint8_t untracked; // some operation's completion could not be followed
+    uint8_t uncounted; // there was no room to count some peer's sends and receives
+    char name[50];
+    struct hg_checkpoints checkpoints;
+};
+
+struct hg_op {
+    uint64_t id;    // within the process, from 1
+    uint64_t seq;   // within its lane, from 1; 0 if it has none
+    uint64_t group; // the id of the first operation launched with it
+    uint64_t prior; // its lane's hash before it
+    uint64_t count;
+    uint64_t stream;
+    uint64_t called_us;
+    uint64_t enqueued_us;
+    uint64_t started_us;
+    uint64_t ended_us; // its completion or other outcome
+    uint32_t comm;
+    int32_t peer; // or root; -1 if neither
+    uint32_t thread;
+    uint32_t site;  // from 1; 0 if unknown
+    uint32_t graph; // numbers the CUDA graph that replayed it; 0 if called directly
+    uint8_t kind;
+    uint8_t type;
+    uint8_t reduction;
+    uint8_t state;
+    uint8_t outcome;
+    uint8_t result;
+    uint8_t algorithm;
+    uint8_t protocol;
+    uint8_t channels;
+    uint8_t in_open_group; // ncclGroupEnd has not been called yet
+};
+
+// One operation's transfer on one channel, with one peer, in one direction.
+struct hg_proxy_op {
+    uint64_t id;
+    uint64_t op;                  // the operation's id in the process `pid`; 0 if unknown
+    uint64_t stage_us[HG_STAGES]; // each stage's latest progress
+    uint32_t steps_at[HG_STAGES]; // steps that reached it; `create` holds the number needed
+    uint32_t chunk_bytes;
+    uint32_t comm; // 0 when we run it for another process (PXN)
+    int32_t pid;
+    int32_t peer;
+    int32_t channel;
+    uint8_t is_send;
+    uint8_t in_progress; // at the head of its connection's queue
+    uint8_t finished;
+    uint8_t abandoned; // left open by an abort or an error
+};
+
+struct hg_site {
+    uint64_t offset; // of a native caller in its module
+    uint32_t number;
+    uint32_t line; // 0 for a native caller
+    char file[152];
+    char function[64];
+};
+
+// The two lanes between this rank and one peer.
+struct hg_peer {
+    struct hg_lane sent;
+    struct hg_lane received;
+    uint32_t comm;
+    int32_t peer;
+};
+
+// How often one call site has issued one kind of collective on one communicator.
+struct hg_tally {
+    uint64_t calls;
+    uint32_t comm;
+    uint32_t site;
+    uint8_t kind;
+};
+
+static inline bool hg_op_is_over(const struct hg_op *op) {
+    return op->state == HG_COMPLETED || op->outcome != HG_NO_OUTCOME;
+}
+
+// Whether it took a place in the job and never finished, so that peers may depend on it.
+static inline bool hg_op_is_unfinished(const struct hg_op *op) {
+    return op->state != HG_COMPLETED && op->outcome != HG_REJECTED && op->outcome != HG_UNTRACKED;
+}
+
+static inline uint64_t hg_elapsed(uint64_t from_us, uint64_t to_us) {
+    return to_us > from_us ? to_us - from_us : 0;
+}

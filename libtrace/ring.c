@@ -1,0 +1,162 @@
+#include "ring.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// A change to any of these is a new ring version.
+_Static_assert(sizeof(struct hg_op_slot) == 128, "ring layout");
+_Static_assert(sizeof(struct hg_proxy_op) == 104, "ring layout");
+_Static_assert(sizeof(struct hg_comm) == 456, "ring layout");
+_Static_assert(sizeof(struct hg_site_slot) == 248, "ring layout");
+_Static_assert(sizeof(struct hg_counter) == 24, "ring layout");
+_Static_assert(sizeof(struct hg_process) == 632, "ring layout");
+
+struct hg_ring_shape hg_ring_default_shape(uint32_t history) {
+    return (struct hg_ring_shape){.ops = history,
+                                  .proxy_ops = 4096,
+                                  .comms = 1024,
+                                  .counters = 16384,
+                                  .sites = 1024,
+                                  .inspection_bytes = 128 << 10};
+}
+
+size_t hg_ring_size(const struct hg_ring_shape *shape) {
+    return sizeof(struct hg_ring_header) + shape->ops * sizeof(struct hg_op_slot) +
+           shape->proxy_ops * sizeof(struct hg_proxy_op) + shape->comms * sizeof(struct hg_comm) +
+           shape->counters * sizeof(struct hg_counter) +
+           shape->sites * sizeof(struct hg_site_slot) + shape->inspection_bytes;
+}
+
+static bool is_usable(const struct hg_ring_shape *shape) {
+    const uint32_t counts[] = {shape->ops, shape->proxy_ops, shape->comms, shape->counters,
+                               shape->sites};
+    for (size_t i = 0; i < HG_COUNT(counts); i++)
+        if (counts[i] == 0 || counts[i] > 1U << HG_SLOT_BITS)
+            return false;
+    return true;
+}
+
+static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, struct hg_error *error) {
+    int flags = ring->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    void *memory = mmap(NULL, hg_ring_size(shape), PROT_READ | PROT_WRITE, flags, ring->fd, 0);
+    if (memory == MAP_FAILED)
+        return hg_fail(error, "cannot map %s: %s", ring->path, strerror(errno));
+    ring->size = hg_ring_size(shape);
+    ring->shape = *shape;
+    ring->header = memory;
+    ring->ops = (void *)(ring->header + 1);
+    ring->proxy_ops = (void *)(ring->ops + shape->ops);
+    ring->comms = (void *)(ring->proxy_ops + shape->proxy_ops);
+    ring->counters = (void *)(ring->comms + shape->comms);
+    ring->sites = (void *)(ring->counters + shape->counters);
+    ring->inspection = (void *)(ring->sites + shape->sites);
+    return true;
+}
+
+static bool create_file(struct hg_ring *ring, size_t size, struct hg_error *error) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size)
+        return hg_fail(error, "the file size limit is below the ring's %zu bytes", size);
+    ring->fd = open(ring->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (ring->fd < 0)
+        return hg_fail(error, "cannot create %s: %s", ring->path, strerror(errno));
+    // A record lock ends with its process and is not inherited, so it tells whether we live
+    // whatever became of our pid or our children.
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    fcntl(ring->fd, F_SETLK, &lock);
+    int failure;
+    do
+        failure = posix_fallocate(ring->fd, 0, (off_t)size);
+    while (failure == EINTR);
+    return !failure ||
+           hg_fail(error, "no room for %zu bytes at %s: %s", size, ring->path, strerror(failure));
+}
+
+bool hg_ring_create(struct hg_ring *ring, const char *path, const struct hg_ring_shape *shape,
+                    struct hg_error *error) {
+    *ring = (struct hg_ring){.fd = -1};
+    snprintf(ring->path, sizeof ring->path, "%s", path ? path : "a ring in memory");
+    if ((path && !create_file(ring, hg_ring_size(shape), error)) || !map(ring, shape, error)) {
+        if (ring->fd >= 0)
+            unlink(ring->path);
+        hg_ring_close(ring);
+        return false;
+    }
+    struct hg_ring_header *header = ring->header;
+    header->version = HG_RING_VERSION;
+    header->header_size = sizeof *header;
+    header->shape = *shape;
+    header->clock_offset_us = hg_clock_us(CLOCK_REALTIME) - hg_clock_us(CLOCK_MONOTONIC);
+    header->process = (struct hg_process){
+        .rank = -1, .world_size = -1, .exit_status = -1, .oom_kills = -1, .pid = getpid()};
+    header->process.started_us = hg_ring_now(ring);
+    header->process.heartbeat_us = header->process.progress_us = header->process.started_us;
+    return true;
+}
+
+void hg_ring_publish(struct hg_ring *ring) {
+    uint64_t magic;
+    memcpy(&magic, HG_RING_MAGIC, sizeof magic);
+    HG_STORE(*(uint64_t *)(void *)ring->header, magic);
+}
+
+static bool open_file(struct hg_ring *ring, struct hg_error *error) {
+    const char *path = ring->path;
+    struct stat status;
+    struct hg_ring_header header;
+    ring->fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (ring->fd < 0 || fstat(ring->fd, &status) != 0)
+        return hg_fail(error, "cannot open %s: %s", path, strerror(errno));
+    if (pread(ring->fd, &header, sizeof header, 0) != (ssize_t)sizeof header ||
+        memcmp(header.magic, HG_RING_MAGIC, sizeof header.magic) != 0)
+        return hg_fail(error, "%s is not a ring, or not one yet", path);
+    if (header.version != HG_RING_VERSION || header.header_size != sizeof header)
+        return hg_fail(error, "%s is a ring of version %u, and this Hangar reads version %d", path,
+                       header.version, HG_RING_VERSION);
+    if (!is_usable(&header.shape) || hg_ring_size(&header.shape) > (size_t)status.st_size)
+        return hg_fail(error, "%s is shorter than its header says", path);
+    return map(ring, &header.shape, error);
+}
+
+bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error) {
+    *ring = (struct hg_ring){.fd = -1};
+    snprintf(ring->path, sizeof ring->path, "%s", path);
+    if (open_file(ring, error))
+        return true;
+    hg_ring_close(ring);
+    return false;
+}
+
+void hg_ring_close(struct hg_ring *ring) {
+    if (ring->header)
+        munmap(ring->header, ring->size);
+    if (ring->fd >= 0)
+        close(ring->fd);
+    ring->header = NULL;
+    ring->fd = -1;
+}
+
+uint64_t hg_ring_waiting_since(const struct hg_ring *ring) {
+    if (HG_LOAD(ring->header->op_cursor.in_flight) == 0)
+        return 0;
+    uint64_t oldest = 0, completed_us = HG_LOAD(ring->header->process.completed_us);
+    for (uint32_t slot = 0; slot < ring->shape.ops; slot++) {
+        const struct hg_op *op = &ring->ops[slot].op;
+        uint8_t state = HG_LOAD(op->state);
+        if (!hg_is_published(HG_LOAD(op->id)) || state == HG_COMPLETED ||
+            HG_LOAD(op->outcome) != HG_NO_OUTCOME)
+            continue;
+        uint64_t since = state == HG_STARTED ? HG_LOAD(op->started_us) : HG_LOAD(op->called_us);
+        if (state == HG_ENQUEUED) // a queue that still drains is not waiting
+            since = HG_MAX(since, completed_us);
+        if (!oldest || since < oldest)
+            oldest = since;
+    }
+    return oldest;
+}

@@ -1,0 +1,126 @@
+// The ring: everything that one process has recorded, in a mapped file that outlives it.
+// Writers take no lock. A record is published by a release store of its id, and readers in any
+// process copy it and then check that the id has not changed.
+#pragma once
+
+#include "records.h"
+#include "system.h"
+
+#include <limits.h>
+
+#define HG_RING_MAGIC "HANGARRG"
+
+enum {
+    HG_RING_VERSION = 1,
+    HG_SLOT_BITS = 20,
+};
+
+// Capacities, from which every offset follows.
+struct hg_ring_shape {
+    uint32_t ops;
+    uint32_t proxy_ops;
+    uint32_t comms;
+    uint32_t counters;
+    uint32_t sites;
+    uint32_t inspection_bytes;
+};
+
+// Hands out slots in turn, passing over those whose record is still in flight.
+struct hg_slot_cursor {
+    uint64_t next;
+    uint64_t in_flight;
+};
+
+struct hg_ring_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t header_size;
+    struct hg_ring_shape shape;
+    uint64_t clock_offset_us; // added to CLOCK_MONOTONIC
+    uint64_t start_ticks;
+    uint64_t proxy_count;
+    struct hg_slot_cursor op_cursor;
+    struct hg_slot_cursor proxy_cursor;
+    struct hg_process process;
+    uint32_t comm_count;
+    int32_t oom_kills_at_start;
+
+    uint64_t inspection_edition; // odd while it is being rewritten
+    uint64_t inspection_size;
+    uint64_t inspected_us;
+
+    // Other processes write these.
+    uint64_t inspections_asked;
+    uint64_t frozen_heartbeat_us; // the heartbeat at which it was seen frozen
+    uint64_t salvaged;            // the heartbeat and fate at which a neighbour dumped it
+
+    uint64_t inspections_served;
+    char dump_dir[PATH_MAX];
+    char memory_events[256];
+    char environment[4096]; // NAME=value lines
+};
+
+struct hg_op_slot {
+    struct hg_op op;
+    uint64_t next;       // the next operation of the same launch
+    uint32_t retired;    // it has ended, and the slot may be reused
+    uint32_t graph_step; // where a replayed operation stands in its graph
+};
+
+struct hg_site_slot {
+    uint64_t key;
+    uint64_t hash;
+    struct hg_site site;
+};
+
+// A lane to or from a peer, or a call site's tally. Its key is hg_counter_key of the peer or site.
+struct hg_counter {
+    uint64_t key;
+    struct hg_lane lane;
+};
+
+// One process's view of a ring.
+struct hg_ring {
+    struct hg_ring_header *header;
+    struct hg_ring_shape shape; // a checked copy: another process could change the header's
+    struct hg_op_slot *ops;
+    struct hg_proxy_op *proxy_ops;
+    struct hg_comm *comms;
+    struct hg_counter *counters;
+    struct hg_site_slot *sites;
+    char *inspection;
+    size_t size;
+    int fd; // -1 for a ring in memory
+    char path[PATH_MAX];
+};
+
+struct hg_ring_shape hg_ring_default_shape(uint32_t history);
+size_t hg_ring_size(const struct hg_ring_shape *shape);
+
+// Creates this process's ring at `path`, with all its space claimed so that no later write can
+// raise SIGBUS. With no path it lives in memory only. Others ignore it until it is published.
+bool hg_ring_create(struct hg_ring *ring, const char *path, const struct hg_ring_shape *shape,
+                    struct hg_error *error);
+void hg_ring_publish(struct hg_ring *ring);
+
+// Maps another process's ring. Never our own: closing it would drop the lock that shows we live.
+bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error);
+void hg_ring_close(struct hg_ring *ring);
+
+static inline uint64_t hg_ring_now(const struct hg_ring *ring) {
+    return hg_clock_us(CLOCK_MONOTONIC) + ring->header->clock_offset_us;
+}
+
+// When the oldest operation in flight began to wait, or 0 if there is none.
+uint64_t hg_ring_waiting_since(const struct hg_ring *ring);
+
+static inline uint64_t hg_counter_key(uint32_t comm, enum hg_kind kind, uint32_t index) {
+    return (uint64_t)comm << 32 | (uint64_t)kind << 24 | (index & 0xffffff);
+}
+
+// Stands in a slot's id while a writer fills it.
+#define HG_ID_BUSY UINT64_MAX
+
+static inline bool hg_is_published(uint64_t id) {
+    return id != 0 && id != HG_ID_BUSY;
+}

@@ -1,0 +1,17 @@
+// Looks at a ring from outside: is its process running, frozen or gone?
+#pragma once
+
+#include "ring.h"
+
+#define HG_HEARTBEAT_PERIOD_US (100 * HG_MS)
+
+// Also notes in the ring what only an outsider can see, such as a freeze or a zombie's signal, so
+// that the last dump of that process still tells it.
+enum hg_fate hg_observe(struct hg_ring *ring);
+
+// Notes how the ring's process ended, from waitpid's status.
+void hg_note_wait_status(struct hg_ring *ring, int status);
+
+// Dumps the frozen and dead processes that share `own`'s dump folder, and leaves their rings.
+// This saves a killed rank's evidence when nothing but the job is running on the node.
+void hg_salvage_neighbours(const struct hg_ring *own);

@@ -1,0 +1,42 @@
+#include "signature.h"
+
+#include "text.h"
+
+#include <string.h>
+
+#define BASE_INVERSE UINT64_C(0xf1de83e19937733d)
+_Static_assert((HG_HASH_BASE * BASE_INVERSE) == 1, "the rolling hash must be reversible");
+
+uint64_t hg_unroll(uint64_t hash, uint64_t signature) {
+    return (hash - signature) * BASE_INVERSE;
+}
+
+uint64_t hg_hash_bytes(uint64_t seed, const void *bytes, size_t size) {
+    // Feeding the state forward keeps a unique id's secret from being solved for.
+    uint64_t hash = hg_mix(seed, size);
+    for (size_t at = 0; at < size; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)bytes + at, HG_MIN(sizeof word, size - at));
+        hash += hg_mix(hash, word) ^ word;
+    }
+    return hash;
+}
+
+uint64_t hg_site_hash(const struct hg_site *site) {
+    const char *file = hg_basename(site->file);
+    return hg_hash_bytes(hg_mix(site->line, site->offset), file, strlen(file));
+}
+
+int hg_compare_lane_order(const void *left, const void *right) {
+    const struct hg_op *a = left, *b = right;
+    uint64_t lane_a = hg_lane_key(a->kind, a->peer), lane_b = hg_lane_key(b->kind, b->peer);
+    if (a->comm != b->comm)
+        return HG_COMPARE(a->comm, b->comm);
+    if (lane_a != lane_b)
+        return HG_COMPARE(lane_a, lane_b);
+    return a->seq != b->seq ? HG_COMPARE(a->seq, b->seq) : HG_COMPARE(a->id, b->id);
+}
+
+int hg_compare_op_ids(const void *left, const void *right) {
+    return HG_COMPARE(((const struct hg_op *)left)->id, ((const struct hg_op *)right)->id);
+}

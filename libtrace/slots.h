@@ -1,0 +1,30 @@
+// How the writers of operations and of proxy operations share out their slots.
+#pragma once
+
+#include "record.h"
+
+#include <string.h>
+
+// A quarter of the slots always turn over, so that history goes on beside a long queue.
+static inline bool hg_slots_admit(struct hg_slot_cursor *cursor, uint32_t capacity) {
+    if (HG_ADD(cursor->in_flight, 1) <= capacity - capacity / 4)
+        return true;
+    HG_ADD(cursor->in_flight, -1);
+    return false;
+}
+
+static inline uint32_t hg_slots_next(struct hg_slot_cursor *cursor, uint32_t capacity) {
+    return (uint32_t)((HG_ADD(cursor->next, 1) - 1) % capacity);
+}
+
+// Fills a record that begins with its id, and publishes it.
+static inline hg_ref hg_slots_publish(void *record, const void *model, size_t size, uint64_t id,
+                                      uint32_t slot) {
+    memcpy((char *)record + sizeof id, (const char *)model + sizeof id, size - sizeof id);
+    HG_STORE(*(uint64_t *)record, id);
+    return id << HG_SLOT_BITS | slot;
+}
+
+static inline uint32_t hg_ref_slot(hg_ref ref) {
+    return ref & ((1U << HG_SLOT_BITS) - 1);
+}

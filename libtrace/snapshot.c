@@ -1,0 +1,185 @@
+#include "snapshot.h"
+
+#include "signature.h"
+
+#include <json-c/json.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *hg_array_push(void **items, size_t *count, size_t *capacity, size_t item_size) {
+    if (*count == *capacity) {
+        size_t larger = *capacity ? *capacity * 2 : 2;
+        void *moved = realloc(*items, larger * item_size);
+        if (!moved)
+            return NULL;
+        *items = moved;
+        *capacity = larger;
+    }
+    return memset((char *)*items + (*count)++ * item_size, 0, item_size);
+}
+
+static int compare_comms(const void *left, const void *right) {
+    const struct hg_comm *a = left, *b = right;
+    return HG_COMPARE(a->number, b->number);
+}
+
+static int compare_peers(const void *left, const void *right) {
+    const struct hg_peer *a = left, *b = right;
+    return a->comm != b->comm ? HG_COMPARE(a->comm, b->comm) : HG_COMPARE(a->peer, b->peer);
+}
+
+static int compare_sites(const void *left, const void *right) {
+    const struct hg_site *a = left, *b = right;
+    return HG_COMPARE(a->number, b->number);
+}
+
+static int compare_proxy_ops(const void *left, const void *right) {
+    const struct hg_proxy_op *a = left, *b = right;
+    return HG_COMPARE(a->id, b->id);
+}
+
+#define FIND(array, key, compare)                                                                  \
+    ((array).count ? bsearch(key, (array).items, (array).count, sizeof *(key), compare) : NULL)
+
+struct hg_comm *hg_snapshot_comm(const struct hg_snapshot *snapshot, uint32_t number) {
+    if (number >= 1 && number <= snapshot->comms.count &&
+        snapshot->comms.items[number - 1].number == number)
+        return &snapshot->comms.items[number - 1];
+    struct hg_comm key = {.number = number};
+    return FIND(snapshot->comms, &key, compare_comms);
+}
+
+struct hg_peer *hg_snapshot_peer(const struct hg_snapshot *snapshot, uint32_t comm, int peer) {
+    struct hg_peer key = {.comm = comm, .peer = peer};
+    return FIND(snapshot->peers, &key, compare_peers);
+}
+
+struct hg_lane *hg_snapshot_lane(const struct hg_snapshot *snapshot, uint32_t comm,
+                                 enum hg_kind kind, int peer) {
+    if (hg_is_collective(kind)) {
+        struct hg_comm *found = hg_snapshot_comm(snapshot, comm);
+        return found ? &found->collectives : NULL;
+    }
+    struct hg_peer *found = hg_is_p2p(kind) ? hg_snapshot_peer(snapshot, comm, peer) : NULL;
+    if (!found)
+        return NULL;
+    return kind == HG_SEND ? &found->sent : &found->received;
+}
+
+const struct hg_site *hg_detail_site(const struct hg_detail *detail, uint32_t number) {
+    struct hg_site key = {.number = number};
+    return FIND(detail->sites, &key, compare_sites);
+}
+
+void hg_snapshot_sort(struct hg_snapshot *snapshot, struct hg_detail *detail) {
+    if (snapshot) {
+        HG_SORT(snapshot->comms, compare_comms);
+        HG_SORT(snapshot->peers, compare_peers);
+        HG_SORT(snapshot->pending, hg_compare_op_ids);
+        HG_SORT(snapshot->proxy, compare_proxy_ops);
+    }
+    if (detail) {
+        HG_SORT(detail->history, hg_compare_op_ids);
+        HG_SORT(detail->proxy_history, compare_proxy_ops);
+        HG_SORT(detail->sites, compare_sites);
+    }
+}
+
+// A deep queue says no more than its front, so a dump's first part stays small.
+static bool select_pending(struct hg_snapshot *snapshot, const struct hg_detail *detail) {
+    enum {
+        KEPT_PER_LANE = 4
+    };
+    hg_ops *pending = &snapshot->pending;
+    pending->count = 0;
+    HG_EACH(op, detail->history) {
+        if (!hg_op_is_unfinished(op))
+            continue;
+        struct hg_op *copy = HG_PUSH(*pending);
+        if (!copy)
+            return false;
+        *copy = *op;
+    }
+    HG_SORT(*pending, hg_compare_lane_order);
+    size_t kept = 0, place = 0;
+    uint64_t comm = 0, lane = 0;
+    HG_EACH(op, *pending) {
+        place = op->comm == comm && hg_lane_key(op->kind, op->peer) == lane ? place + 1 : 0;
+        comm = op->comm;
+        lane = hg_lane_key(op->kind, op->peer);
+        if (place < KEPT_PER_LANE || op->state == HG_STARTED)
+            pending->items[kept++] = *op;
+    }
+    pending->count = kept;
+    HG_SORT(*pending, hg_compare_op_ids);
+    return true;
+}
+
+static void measure_waits(struct hg_snapshot *snapshot, const struct hg_detail *detail) {
+    uint64_t longest[3] = {0}, group = 0; // the third longest discounts warm-up
+    HG_EACH(comm, snapshot->comms)
+        comm->waited_us = comm->window_us = 0;
+    HG_EACH(op, detail->history) {
+        struct hg_comm *comm = hg_snapshot_comm(snapshot, op->comm);
+        if (!comm || op->state != HG_COMPLETED || !hg_moves_data(op->kind) || !op->started_us ||
+            op->group == group)
+            continue;
+        group = op->group;
+        uint64_t wait = hg_elapsed(op->started_us, op->ended_us);
+        if (hg_is_collective(op->kind)) {
+            comm->waited_us += wait;
+            if (!comm->window_us)
+                comm->window_us = hg_elapsed(op->started_us, snapshot->process.completed_us);
+        }
+        for (size_t i = 0; i < HG_COUNT(longest); i++) {
+            uint64_t shorter = HG_MIN(wait, longest[i]);
+            longest[i] = HG_MAX(wait, longest[i]);
+            wait = shorter;
+        }
+    }
+    snapshot->process.long_wait_us = longest[HG_COUNT(longest) - 1];
+}
+
+bool hg_snapshot_summarize(struct hg_snapshot *snapshot, const struct hg_detail *detail) {
+    measure_waits(snapshot, detail);
+    return select_pending(snapshot, detail);
+}
+
+#define KEEP_IF(array, field, value)                                                               \
+    do {                                                                                           \
+        size_t kept = 0;                                                                           \
+        HG_EACH(item, array) {                                                                     \
+            if (item->field == (value))                                                            \
+                (array).items[kept++] = *item;                                                     \
+        }                                                                                          \
+        (array).count = kept;                                                                      \
+    } while (0)
+
+void hg_snapshot_restrict(struct hg_snapshot *snapshot, struct hg_detail *detail, uint32_t comm) {
+    snapshot->only_comm = comm;
+    KEEP_IF(snapshot->comms, number, comm);
+    KEEP_IF(snapshot->peers, comm, comm);
+    KEEP_IF(snapshot->pending, comm, comm);
+    KEEP_IF(snapshot->proxy, comm, comm);
+    KEEP_IF(detail->history, comm, comm);
+    KEEP_IF(detail->proxy_history, comm, comm);
+    KEEP_IF(detail->tallies, comm, comm);
+}
+
+void hg_snapshot_free(struct hg_snapshot *snapshot) {
+    free(snapshot->environment);
+    free(snapshot->comms.items);
+    free(snapshot->peers.items);
+    free(snapshot->pending.items);
+    free(snapshot->proxy.items);
+    *snapshot = (struct hg_snapshot){0};
+}
+
+void hg_detail_free(struct hg_detail *detail) {
+    free(detail->history.items);
+    free(detail->proxy_history.items);
+    free(detail->sites.items);
+    free(detail->tallies.items);
+    json_object_put(detail->inspection);
+    *detail = (struct hg_detail){0};
+}

@@ -1,0 +1,170 @@
+// Copies a ring into a snapshot. Its writers may be running, frozen or killed in mid-write.
+#include "snapshot.h"
+
+#include "signature.h"
+
+#include <json-c/json.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zstd.h>
+
+enum {
+    MAX_INSPECTION_BYTES = 32 << 20
+};
+
+// Races with the writers by design: callers check afterwards that the record is still the same.
+__attribute__((no_sanitize("thread"))) static void copy_words(void *to, const void *from,
+                                                              size_t size) {
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = *(const volatile uint64_t *)((const char *)from + at);
+        memcpy((char *)to + at, &word, sizeof word);
+    }
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+// Copies a record that begins with its id. False if it is not there, or changed hands meanwhile.
+static bool copy_published(void *to, const uint64_t *record, size_t size) {
+    uint64_t id = HG_LOAD(*record);
+    if (!hg_is_published(id))
+        return false;
+    copy_words(to, record, size);
+    return HG_LOAD(*record) == id;
+}
+
+#define APPEND(array, value)                                                                       \
+    do {                                                                                           \
+        __typeof__((array).items) added = HG_PUSH(array);                                          \
+        if (!added)                                                                                \
+            return false;                                                                          \
+        *added = (value);                                                                          \
+    } while (0)
+
+// A lane's hash is stored just before its count, so only a second look shows that they belong
+// together. A writer that was killed between the two is mended in reconcile_lanes.
+static struct hg_lane copy_lane(const struct hg_lane *lane) {
+    struct hg_lane copy;
+    int tries = 0;
+    do {
+        copy.issued = HG_LOAD(lane->issued);
+        copy.hash = HG_LOAD(lane->hash);
+    } while (HG_LOAD(lane->issued) != copy.issued && ++tries < 100);
+    return copy;
+}
+
+static bool copy_comms(const struct hg_ring *ring, struct hg_snapshot *snapshot) {
+    uint32_t used = HG_MIN(HG_LOAD(ring->header->comm_count), ring->shape.comms);
+    for (uint32_t i = 0; i < used; i++) {
+        struct hg_comm comm;
+        copy_words(&comm, &ring->comms[i], sizeof comm);
+        comm.collectives = copy_lane(&ring->comms[i].collectives);
+        if (comm.number && HG_LOAD(ring->comms[i].number) == comm.number)
+            APPEND(snapshot->comms, comm);
+    }
+    return true;
+}
+
+static bool copy_counters(const struct hg_ring *ring, struct hg_snapshot *snapshot,
+                          struct hg_detail *detail) {
+    for (uint32_t i = 0; i < ring->shape.counters; i++) {
+        uint64_t key = HG_LOAD(ring->counters[i].key);
+        uint32_t comm = key >> 32, index = key & 0xffffff;
+        uint8_t kind = key >> 24 & 0xff;
+        struct hg_lane lane = comm ? copy_lane(&ring->counters[i].lane) : (struct hg_lane){0};
+        struct hg_peer peer = {.comm = comm, .peer = (int32_t)index};
+        if (comm && hg_is_p2p(kind)) {
+            *(kind == HG_SEND ? &peer.sent : &peer.received) = lane;
+            APPEND(snapshot->peers, peer);
+        } else if (lane.issued) {
+            APPEND(detail->tallies, ((struct hg_tally){lane.issued, comm, index, kind}));
+        }
+    }
+    return true;
+}
+
+// Each direction has its own counter, and sorting has put a peer's two side by side.
+static void join_directions(struct hg_snapshot *snapshot) {
+    size_t kept = 0;
+    HG_EACH(peer, snapshot->peers) {
+        struct hg_peer *last = kept ? &snapshot->peers.items[kept - 1] : NULL;
+        if (!last || last->comm != peer->comm || last->peer != peer->peer)
+            snapshot->peers.items[kept++] = *peer;
+        else if (peer->sent.issued)
+            last->sent = peer->sent;
+        else if (peer->received.issued)
+            last->received = peer->received;
+    }
+    snapshot->peers.count = kept;
+}
+
+static bool copy_operations(const struct hg_ring *ring, struct hg_snapshot *snapshot,
+                            struct hg_detail *detail) {
+    for (uint32_t slot = 0; slot < ring->shape.ops; slot++) {
+        struct hg_op op;
+        if (copy_published(&op, &ring->ops[slot].op.id, sizeof op))
+            APPEND(detail->history, op);
+    }
+    for (uint32_t slot = 0; slot < ring->shape.proxy_ops; slot++) {
+        struct hg_proxy_op proxy;
+        if (!copy_published(&proxy, &ring->proxy_ops[slot].id, sizeof proxy))
+            continue;
+        if (!proxy.finished && proxy.in_progress)
+            APPEND(snapshot->proxy, proxy);
+        else
+            APPEND(detail->proxy_history, proxy);
+    }
+    return true;
+}
+
+static bool copy_sites(const struct hg_ring *ring, struct hg_detail *detail) {
+    for (uint32_t i = 0; i < ring->shape.sites; i++)
+        if (HG_LOAD(ring->sites[i].site.number))
+            APPEND(detail->sites, ring->sites[i].site);
+    return true;
+}
+
+// Lanes were copied first, so an operation's record is the later word on its lane.
+static void reconcile_lanes(struct hg_snapshot *snapshot, const struct hg_detail *detail) {
+    HG_EACH(op, detail->history) {
+        struct hg_lane *lane = hg_snapshot_lane(snapshot, op->comm, op->kind, op->peer);
+        if (lane && op->seq && op->seq >= lane->issued)
+            *lane = (struct hg_lane){op->seq, hg_roll(op->prior, hg_signature(op))};
+    }
+}
+
+// Stacks are optional evidence: any failure here leaves them out.
+static void copy_inspection(const struct hg_ring *ring, struct hg_detail *detail) {
+    const struct hg_ring_header *header = ring->header;
+    uint64_t edition = HG_LOAD(header->inspection_edition), size = HG_LOAD(header->inspection_size);
+    if (edition % 2 || !size || size > ring->shape.inspection_bytes)
+        return;
+    unsigned long long length = ZSTD_getFrameContentSize(ring->inspection, size);
+    char *text = length < MAX_INSPECTION_BYTES ? calloc(1, length + 1) : NULL;
+    detail->inspected_us = HG_LOAD(header->inspected_us);
+    if (text && ZSTD_decompress(text, length, ring->inspection, size) == length &&
+        HG_LOAD(header->inspection_edition) == edition)
+        detail->inspection = json_tokener_parse(text);
+    free(text);
+}
+
+bool hg_snapshot_take(const struct hg_ring *ring, uint64_t now_us, struct hg_snapshot *snapshot,
+                      struct hg_detail *detail) {
+    *snapshot = (struct hg_snapshot){.time_us = now_us};
+    *detail = (struct hg_detail){0};
+    const struct hg_ring_header *header = ring->header;
+    snapshot->environment = strndup(header->environment, sizeof header->environment);
+    bool copied = snapshot->environment && copy_comms(ring, snapshot) &&
+                  copy_counters(ring, snapshot, detail) &&
+                  copy_operations(ring, snapshot, detail) && copy_sites(ring, detail);
+    if (copied) {
+        copy_words(&snapshot->process, &header->process, sizeof snapshot->process);
+        hg_snapshot_sort(snapshot, detail);
+        join_directions(snapshot);
+        reconcile_lanes(snapshot, detail);
+        copy_inspection(ring, detail);
+    }
+    if (copied && hg_snapshot_summarize(snapshot, detail))
+        return true;
+    hg_snapshot_free(snapshot);
+    hg_detail_free(detail);
+    return false;
+}

@@ -1,0 +1,87 @@
+#include "system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void hg_pause_us(uint64_t duration_us) {
+    struct timespec left = {(time_t)(duration_us / HG_SECOND),
+                            (long)(duration_us % HG_SECOND * 1000)};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}
+
+bool hg_read_text(const char *path, char *text, size_t size) {
+    text[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, size - 1);
+    close(fd);
+    if (length < 0)
+        return false;
+    text[length] = '\0';
+    return true;
+}
+
+bool hg_make_folder(const char *path, struct hg_error *error) {
+    char partial[PATH_MAX];
+    if (snprintf(partial, sizeof partial, "%s", path) >= (int)sizeof partial || !path[0])
+        return hg_fail(error, "'%.80s' is not a usable folder name", path);
+    for (char *slash = strchr(partial + 1, '/'); slash && slash[1];
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(partial, 0777);
+        *slash = '/';
+    }
+    struct stat status;
+    if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        return hg_fail(error, "cannot create %s: %s", path, strerror(errno));
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return hg_fail(error, "%s is not a folder", path);
+    return true;
+}
+
+void hg_absolute_path(const char *path, char *absolute, size_t size) {
+    char base[PATH_MAX];
+    if (realpath(path, base))
+        snprintf(absolute, size, "%s", base);
+    else if (path[0] != '/' && getcwd(base, sizeof base))
+        snprintf(absolute, size, "%s/%s", base, hg_starts_with(path, "./") ? path + 2 : path);
+    else
+        snprintf(absolute, size, "%s", path);
+}
+
+bool hg_read_process_status(pid_t pid, struct hg_process_status *status) {
+    enum {
+        STATE = 3,
+        FLAGS = 9,
+        START_TIME = 22,
+        EXIT_CODE = 52,
+        FLAG_EXITING = 4,
+    };
+    char path[64], text[2048];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    char *rest = hg_read_text(path, text, sizeof text) ? strrchr(text, ')') : NULL;
+    if (!rest)
+        return false;
+    rest++;
+    *status = (struct hg_process_status){0};
+    const char *field;
+    for (int number = STATE; (field = strtok_r(NULL, " ", &rest)); number++) {
+        if (number == STATE)
+            status->state = field[0];
+        else if (number == FLAGS)
+            status->exiting = status->state == 'Z' || (strtoul(field, NULL, 10) & FLAG_EXITING);
+        else if (number == START_TIME)
+            status->start_ticks = strtoull(field, NULL, 10);
+        else if (number == EXIT_CODE)
+            status->wait_status = (int)strtol(field, NULL, 10);
+    }
+    return true;
+}

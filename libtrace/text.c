@@ -1,0 +1,111 @@
+#include "text.h"
+
+#include "vocabulary.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool hg_fail(struct hg_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void hg_warn(const char *format, ...) {
+    int saved = errno;
+    char line[1024] = "hangar: ";
+    size_t length = strlen(line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + length, sizeof line - length - 1, format, arguments);
+    va_end(arguments);
+    length = strlen(line);
+    line[length++] = '\n';
+    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
+    }
+    errno = saved;
+}
+
+// The length of the printable UTF-8 character at `text`, or 0.
+static size_t printable_length(const unsigned char *text) {
+    if (text[0] < 0x80)
+        return text[0] >= 0x20 && text[0] != 0x7f;
+    if (text[0] < 0xc2 || text[0] > 0xf4)
+        return 0;
+    size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    unsigned code = text[0] & (0xffU >> (length + 1));
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fU);
+    }
+    static const unsigned lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void hg_copy_text(char *to, size_t size, const char *from) {
+    size_t used = 0;
+    while (from && used + 1 < size && from[used]) {
+        size_t length = printable_length((const unsigned char *)from + used);
+        if (length == 0) {
+            to[used++] = '?';
+            continue;
+        }
+        if (used + length >= size)
+            break;
+        memmove(to + used, from + used, length);
+        used += length;
+    }
+    to[used] = '\0';
+}
+
+const char *hg_basename(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool hg_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool hg_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool hg_parse_int(const char *text, long low, long high, long *value) {
+    if (!text || !*text)
+        return false;
+    char *end;
+    errno = 0;
+    long parsed = strtol(text, &end, 10);
+    if (errno || *end || parsed < low || parsed > high)
+        return false;
+    *value = parsed;
+    return true;
+}
+
+bool hg_is_near_miss(const char *typed, const char *known) {
+    size_t distances[64], length = strlen(known);
+    if (length >= HG_COUNT(distances))
+        return false;
+    for (size_t j = 0; j <= length; j++)
+        distances[j] = j;
+    for (size_t i = 1; typed[i - 1]; i++) {
+        size_t diagonal = distances[0];
+        distances[0] = i;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (typed[i - 1] != known[j - 1]);
+            diagonal = distances[j];
+            distances[j] = HG_MIN(replaced, HG_MIN(distances[j], distances[j - 1]) + 1);
+        }
+    }
+    return distances[length] <= 2;
+}
