@@ -95,8 +95,10 @@ __attribute__((noinline)) static uint32_t classify(const struct hg_python *pytho
 
 // Finalisation frees the states of daemon threads under them, though not their frames. So a pointer
 // taken from the state counts only if finalisation had still not begun afterwards.
-static inline uintptr_t read_thread_state(const struct hg_python *python, uintptr_t field) {
-    uintptr_t pointer = hg_py_word(NULL, field);
+// The race is deliberate, so it is hidden from the sanitizers.
+__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
+read_thread_state(const struct hg_python *python, uintptr_t field) {
+    uintptr_t pointer = *(const volatile uintptr_t *)field;
 #if defined(__x86_64__)
     atomic_signal_fence(memory_order_acquire); // loads stay in order here
 #else

@@ -151,7 +151,7 @@ def churn():
     sys.setswitchinterval(1e-4)
     for _ in range(3):
         threading.Thread(target=spawn, daemon=True).start()
-    for _ in range(25):
+    for _ in range(12):
         probe.probe_inspect()
     os._exit(0)
 

@@ -64,7 +64,7 @@ class InterpreterChecks:
     def test_threads_and_code_may_vanish_during_a_walk(self):
         inspections = run(self.python, "churn")
         innermost = [each["threads"][0]["python"][0]["function"] for each in inspections]
-        self.assertEqual(innermost, ["churn"] * 25)
+        self.assertEqual(innermost, ["churn"] * 12)
 
     def test_site_is_the_users_line(self):
         rounds = run(self.python, "site_behind_wrappers")

@@ -34,7 +34,7 @@ struct visitor {
     void (*enter)(struct stay *);
     bool from_signal_handler;
     pthread_t thread;
-    pid_t tid;
+    _Atomic pid_t tid;
     void *stack;
 };
 
