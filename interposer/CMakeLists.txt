@@ -15,3 +15,5 @@ target_link_libraries(hangar_preload PRIVATE hangar_abi hangar_trace hangar_insp
 target_link_options(hangar_preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic LINKER:--gc-sections)
+
+add_subdirectory(commdump)

@@ -131,6 +131,8 @@ void hg_unwrapped_launch(struct hg_ring *ring) {
 // Its plan is announced on another thread, or not at all, if the library launches it later.
 static bool was_launched(const struct hg_ring *ring, const struct hg_part *part) {
     const struct hg_op_slot *slot = hg_find_op(ring, part->last);
+    if (!part->comm->gpu) // with no stream to mark, nothing tells when the work ends
+        return false;
     return !slot || part->graph || slot->op.channels || !slot->op.count ||
            part->comm->record->size == 1 || part->comm->record->graphs;
 }

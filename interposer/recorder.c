@@ -93,8 +93,7 @@ static void start(void) {
         hg_warn("%s. This process is not recorded.", error.text);
         return;
     }
-    if (settings.stacks)
-        hg_inspect_prepare();
+    hg_inspect_prepare();
     HG_STORE(hg_active_ring, &ring);
     if (!hg_dumper_start() || !hg_poller_start() || !hg_watchdog_start()) {
         hg_warn("cannot start a thread. This process is not recorded.");

@@ -9,7 +9,8 @@
 #include <sys/wait.h>
 
 // A loaded node can starve a thread for a while, so silence alone takes longer to mean a freeze.
-#define STOPPED_AFTER_US (3 * HG_HEARTBEAT_PERIOD_US)
+#define STOPPED_AFTER_US HG_HEARTBEAT_PERIOD_US
+#define EXITING_AFTER_US (3 * HG_HEARTBEAT_PERIOD_US)
 #define SILENT_AFTER_US (30 * HG_HEARTBEAT_PERIOD_US)
 
 void hg_note_wait_status(struct hg_ring *ring, int status) {
@@ -22,31 +23,48 @@ void hg_note_wait_status(struct hg_ring *ring, int status) {
     }
 }
 
-enum hg_fate hg_observe(struct hg_ring *ring) {
-    struct hg_ring_header *header = ring->header;
+struct sighting {
+    bool gone;
+    bool visible; // `status` is that of the ring's owner
+    struct hg_process_status status;
+    uint64_t heartbeat_us, silence_us;
+};
+
+static struct sighting look(const struct hg_ring *ring) {
+    const struct hg_ring_header *header = ring->header;
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     bool locked = fcntl(ring->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    uint64_t heartbeat_us = HG_LOAD(header->process.heartbeat_us);
-    uint64_t silence_us = hg_elapsed(heartbeat_us, hg_ring_now(ring));
-
+    struct sighting seen = {.heartbeat_us = HG_LOAD(header->process.heartbeat_us)};
+    seen.silence_us = hg_elapsed(seen.heartbeat_us, hg_ring_now(ring));
     // The lock gives the owner's pid as our own namespace sees it.
-    struct hg_process_status status;
     pid_t pid = locked && lock.l_pid > 0 ? lock.l_pid : header->process.pid;
-    bool visible =
-        hg_read_process_status(pid, &status) && status.start_ticks == header->start_ticks;
-    // A job that closes every descriptor loses the lock and lives on.
-    bool gone = visible ? !locked && (status.exiting || silence_us > SILENT_AFTER_US) : !locked;
-    if (visible && status.exiting && silence_us > STOPPED_AFTER_US)
-        gone = true; // a GPU process can take seconds to let go of its files
-    if (gone) {
-        if (visible && status.state == 'Z')
-            hg_note_wait_status(ring, status.wait_status);
+    seen.visible =
+        hg_read_process_status(pid, &seen.status) && seen.status.start_ticks == header->start_ticks;
+    if (!seen.visible)
+        seen.gone = !locked;
+    else if (seen.status.exiting) // a GPU process can take seconds to let go of its files
+        seen.gone = !locked || seen.silence_us > EXITING_AFTER_US;
+    else // it may have closed every descriptor and live on, or have run another program
+        seen.gone = !locked && seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T';
+    return seen;
+}
+
+bool hg_is_gone(const struct hg_ring *ring) {
+    return look(ring).gone;
+}
+
+enum hg_fate hg_observe(struct hg_ring *ring) {
+    struct hg_ring_header *header = ring->header;
+    struct sighting seen = look(ring);
+    if (seen.gone) {
+        if (seen.visible && seen.status.state == 'Z')
+            hg_note_wait_status(ring, seen.status.wait_status);
         return HG_LOAD(header->process.fate) == HG_EXITED ? HG_EXITED : HG_DEAD;
     }
-    bool stopped = visible && (status.state == 'T' || status.state == 't');
-    if (!stopped && silence_us < SILENT_AFTER_US)
+    bool stopped = seen.visible && (seen.status.state == 'T' || seen.status.state == 't');
+    if (seen.silence_us < (stopped ? STOPPED_AFTER_US : SILENT_AFTER_US))
         return HG_LOAD(header->process.fate);
-    HG_STORE(header->frozen_heartbeat_us, heartbeat_us);
+    HG_STORE(header->frozen_heartbeat_us, seen.heartbeat_us);
     return HG_FROZEN;
 }
 

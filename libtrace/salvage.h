@@ -9,6 +9,9 @@
 // that the last dump of that process still tells it.
 enum hg_fate hg_observe(struct hg_ring *ring);
 
+// A process that has begun to exit can still hang, and is not gone until it has ended.
+bool hg_is_gone(const struct hg_ring *ring);
+
 // Notes how the ring's process ended, from waitpid's status.
 void hg_note_wait_status(struct hg_ring *ring, int status);
 

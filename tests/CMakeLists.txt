@@ -34,3 +34,8 @@ endfunction()
 
 add_subdirectory(reference)
 add_subdirectory(inspect)
+add_subdirectory(unit)
+add_subdirectory(end_to_end)
+add_subdirectory(simulation)
+add_subdirectory(evidence)
+add_subdirectory(gpu)

@@ -1,0 +1,25 @@
+// This node's recorded processes, as their rings show them.
+#pragma once
+
+#include "salvage.h"
+#include "settings.h"
+#include "support/containers.h"
+
+#include <stdio.h>
+
+struct hg_node_ring {
+    struct hg_ring ring;
+    enum hg_fate fate;
+};
+
+typedef HG_ARRAY(struct hg_node_ring) hg_node_rings;
+
+// Opens the rings of the given `hangar run`, or all if `run_id` is NULL. False, with a message if
+// `warn` is set, if their folder cannot be used.
+bool hg_open_node(const struct hg_settings *settings, const char *run_id, bool warn,
+                  hg_node_rings *rings);
+void hg_close_node(hg_node_rings *rings);
+
+// Asks the running ones for fresh stacks, dumps all, and removes the rings of those that are gone.
+// `dir` may be NULL for each one's own folder. Prints each path to `log` unless that is NULL.
+bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log);

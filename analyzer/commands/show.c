@@ -1,0 +1,41 @@
+#include "command.h"
+
+#include "read/readers.h"
+#include "render/render.h"
+
+static int show(const struct hg_invocation *invocation) {
+    long last = 20;
+    if (!invocation->operand_count)
+        return hg_usage_error(invocation->command, "name the dump to show.");
+    if (!hg_number_option(invocation, "last", 0, LONG_MAX, &last))
+        return HG_EXIT_USAGE;
+    struct hg_dossier dossier = {0};
+    hg_read_paths(invocation->operands, invocation->operand_count, &dossier);
+    bool whole = dossier.evidence.count && !dossier.problems.count;
+    HG_EACH(evidence, dossier.evidence) {
+        if (evidence != dossier.evidence.items)
+            putchar('\n');
+        hg_render_process(stdout, *evidence, (size_t)last);
+        if ((*evidence)->deepen_error.text[0]) {
+            hg_warn("only the first part of %s could be read: %s", (*evidence)->path,
+                    (*evidence)->deepen_error.text);
+            whole = false;
+        }
+    }
+    HG_EACH(problem, dossier.problems)
+        hg_warn("%s", *problem);
+    if (!dossier.evidence.count && !dossier.problems.count)
+        hg_warn("no dump was found");
+    hg_dossier_free(&dossier);
+    return whole ? HG_EXIT_OK : HG_EXIT_USAGE;
+}
+
+const struct hg_command hg_show_command = {
+    "show",
+    "FILE",
+    "Print one process: communicators, operations, proxy operations and stacks",
+    "Examples:\n  hangar show hangar-dumps/rank5-*.json.zst\n  hangar show --last 1000 FILE | "
+    "less\n",
+    (const struct hg_option[]){
+        {"last", "N", "How many of the latest operations to print; 20 by default"}, {0}},
+    .run = show};

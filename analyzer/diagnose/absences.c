@@ -1,0 +1,255 @@
+// Explains meetings that wait for members of whom the evidence shows nothing.
+#include "activity.h"
+#include "describe.h"
+#include "graph.h"
+
+enum {
+    MAX_CANDIDATES_INSPECTED = 256
+};
+
+static bool is_missed(const struct hg_case *c, const struct hg_node *meeting) {
+    return meeting->stuck ||
+           hg_is_peer_error(hg_standing_of(c, meeting->wait->member->rank)->error);
+}
+
+// A silent rank that belongs in a meeting held up by a known cause may just be waiting there.
+static hg_ranks possible_victims(const struct hg_graph *graph) {
+    hg_ranks victims = {0};
+    bool *explained = NEW(bool, graph->components.count + 1);
+    HG_EACH(component, graph->components) {
+        bool *own = &explained[component->nodes.items[0]->component];
+        HG_EACH(node, component->nodes) {
+            *own |= (*node)->finding != NULL;
+            HG_EACH(awaited, (*node)->out)
+                *own |= explained[(*awaited)->component];
+        }
+        HG_EACH(node, component->nodes) {
+            const struct hg_group *group = (*node)->wait->member->group;
+            bool disputed = (*node)->type == HG_MEETING && (*node)->finding && group &&
+                            !hg_is_p2p((*node)->wait->op.kind);
+            for (int place = 0; disputed && place < group->size; place++)
+                if (group->seats[place].rank && !group->seats[place].member)
+                    *ADD(victims) = group->seats[place].rank->number;
+            for (size_t i = 0; *own && i < (*node)->silent.count; i++)
+                *ADD(victims) = (*node)->silent.items[i];
+        }
+    }
+    free(explained);
+    hg_ranks_tidy(&victims);
+    return victims;
+}
+
+static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *ranks,
+                                         const struct hg_wait *wait) {
+    struct hg_words who = hg_say_ranks(ranks);
+    struct hg_finding *finding;
+    if (2 * c->job->ranks_with_evidence < c->job->rank_count) {
+        finding = hg_add_finding(
+            c->report, HG_INCONCLUSIVE, HG_LOW,
+            "these ranks wait for others, and most of the job left no evidence here");
+        hg_add_fact(finding, "unseen", "%s", who.text);
+        hg_set_action(
+            finding,
+            "Run `hangar dump` on every node, gather the folders, and analyze them together.");
+    } else {
+        bool joining = hg_is_setup(wait->op.kind) && !wait->member->comm->ready_us;
+        finding = hg_add_finding(c->report, joining ? HG_INIT_STALL : HG_MISSING, HG_MEDIUM,
+                                 joining ? "%s never joined %s, and left no evidence"
+                                         : "%s left no evidence, and peers wait in %s",
+                                 who.text, hg_say_op_name(&wait->op).text);
+        hg_blame(c, finding, ranks);
+        if (c->job->ranks[ranks->items[0]].evidence)
+            hg_add_rank_fact(finding, &c->job->ranks[ranks->items[0]],
+                             "its only dump is from before the hang");
+        hg_set_action(finding,
+                      "Check that the node of %s is up%s. If it is, run `hangar dump` there and "
+                      "analyze again.",
+                      who.text, joining ? " and the process started" : "");
+    }
+    hg_add_stuck_fact(finding, wait);
+    return finding;
+}
+
+static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
+    hg_ranks victims = possible_victims(graph), missing = {0};
+    hg_nodes meetings = {0};
+    HG_EACH(entry, graph->nodes) {
+        struct hg_node *node = *entry;
+        if (node->type != HG_MEETING || node->out.count || node->finding || !is_missed(c, node))
+            continue;
+        size_t before = missing.count;
+        HG_EACH(rank, node->silent) {
+            if (!hg_ranks_have(&victims, *rank))
+                *ADD(missing) = *rank;
+        }
+        if (missing.count > before)
+            *ADD(meetings) = node;
+    }
+    hg_ranks_tidy(&missing);
+    struct hg_finding *finding =
+        meetings.count ? report_missing(c, &missing, meetings.items[0]->wait) : NULL;
+    HG_EACH(meeting, meetings)
+        (*meeting)->finding = finding;
+    free(victims.items);
+    free(missing.items);
+    free(meetings.items);
+}
+
+// Frameworks number a new communicator's members in ascending order, unless those present do not.
+static bool fits_empty_seat(const struct hg_group *group, int rank) {
+    int below = -1;
+    bool fits = false, open = false;
+    for (int place = 0; place < group->size; place++) {
+        const struct hg_rank *seated = group->seats[place].rank;
+        if (seated && seated->number < below)
+            return true;
+        fits |= seated && open && rank > below && rank < seated->number;
+        open = !seated;
+        below = seated ? seated->number : below;
+    }
+    return fits || (open && rank > below);
+}
+
+static bool could_be_absentee(const struct hg_case *c, const struct hg_rank *rank, bool forming) {
+    const struct hg_standing *standing = hg_standing_of(c, rank);
+    if (!rank->evidence || !forming)
+        return !rank->evidence;
+    if (standing->departure == HG_EARLY && !hg_is_peer_error(standing->error))
+        return true;
+    HG_EACH(wait, standing->waits) {
+        if (wait->stance != HG_UNISSUED)
+            return false;
+    }
+    return hg_is_quiet(c, rank);
+}
+
+typedef bool rank_test(const struct hg_case *c, const struct hg_node *meeting,
+                       const struct hg_rank *rank);
+
+static bool is_unfinished(const struct hg_case *c, const struct hg_node *meeting,
+                          const struct hg_rank *rank) {
+    (void)c, (void)meeting;
+    return !rank->evidence || hg_process_of(rank)->fate != HG_EXITED ||
+           hg_process_of(rank)->exit_status != 0;
+}
+
+static bool has_no_excuse(const struct hg_case *c, const struct hg_node *meeting,
+                          const struct hg_rank *rank) {
+    (void)c, (void)meeting;
+    enum hg_place_kind place = rank->evidence ? hg_activity_of(rank, 0).place : HG_PLACE_UNKNOWN;
+    return place != HG_AWAITS_PEERS && place != HG_AWAITS_ID;
+}
+
+static bool has_fewer_comms(const struct hg_case *c, const struct hg_node *meeting,
+                            const struct hg_rank *rank) {
+    (void)c;
+    return rank->members.count < meeting->wait->member->rank->members.count;
+}
+
+static bool fits_order(const struct hg_case *c, const struct hg_node *meeting,
+                       const struct hg_rank *rank) {
+    (void)c;
+    return fits_empty_seat(meeting->wait->member->group, rank->number);
+}
+
+// Each test applies only while there are too many candidates, and if it leaves enough.
+static void narrow(const struct hg_case *c, const struct hg_node *meeting, hg_ranks *candidates) {
+    static rank_test *const tests[] = {is_unfinished, has_no_excuse, fits_order, has_fewer_comms};
+    for (size_t i = 0; i < HG_COUNT(tests) && candidates->count > (size_t)meeting->unnamed &&
+                       candidates->count <= MAX_CANDIDATES_INSPECTED;
+         i++) {
+        hg_ranks kept = {0};
+        HG_EACH(rank, *candidates) {
+            if (tests[i](c, meeting, &c->job->ranks[*rank]))
+                *ADD(kept) = *rank;
+        }
+        if (kept.count >= (size_t)meeting->unnamed) {
+            candidates->count = 0;
+            hg_ranks_merge(candidates, &kept);
+        }
+        free(kept.items);
+    }
+}
+
+static struct hg_finding *blame_absentees(struct hg_case *c, struct hg_node *meeting,
+                                          const hg_ranks *ranks) {
+    struct hg_rank *first = &c->job->ranks[ranks->items[0]];
+    if (!first->evidence)
+        return report_missing(c, ranks, meeting->wait);
+    if (hg_standing_of(c, first)->departure == HG_EARLY)
+        return hg_report_departure(c, ranks, meeting->wait);
+    struct hg_node *hosts = NEW(struct hg_node, ranks->count);
+    hg_nodes nodes = {0};
+    for (size_t i = 0; i < ranks->count; i++) {
+        hosts[i] = (struct hg_node){
+            .type = HG_HOST, .rank = &c->job->ranks[ranks->items[i]], .wait = meeting->wait};
+        if (hosts[i].rank->evidence)
+            *ADD(nodes) = &hosts[i];
+    }
+    struct hg_finding *finding = hg_report_stall(c, HG_INIT_STALL, &nodes);
+    free(nodes.items);
+    free(hosts);
+    return finding;
+}
+
+// A member that never came is named only by elimination: it is not waiting anywhere else.
+static void explain_unnamed(struct hg_case *c, struct hg_node *meeting,
+                            const hg_ranks *unoccupied) {
+    const struct hg_group *group = meeting->wait->member->group;
+    hg_ranks seated = hg_group_ranks(group), candidates = {0};
+    HG_EACH(rank, *unoccupied) {
+        if (!hg_ranks_have(&seated, *rank))
+            *ADD(candidates) = *rank;
+    }
+    narrow(c, meeting, &candidates);
+    if (candidates.count && candidates.count <= (size_t)meeting->unnamed) {
+        meeting->finding = blame_absentees(c, meeting, &candidates);
+        hg_limit_confidence(meeting->finding, HG_MEDIUM);
+        hg_add_fact(meeting->finding, "inferred", "the absent member is named by elimination");
+    }
+    free(seated.items);
+    free(candidates.items);
+}
+
+static void report_unknown_members(struct hg_case *c, struct hg_node *meeting,
+                                   const hg_ranks *unoccupied) {
+    const struct hg_wait *wait = meeting->wait;
+    bool forming = hg_is_setup(wait->op.kind);
+    meeting->finding =
+        hg_add_finding(c->report, forming ? HG_INIT_STALL : HG_INCONCLUSIVE, HG_LOW,
+                       "%s waits for %d %s that cannot be named", hg_say_op_name(&wait->op).text,
+                       meeting->unnamed, hg_plural((size_t)meeting->unnamed, "member", "members"));
+    hg_add_stuck_fact(meeting->finding, wait);
+    if (unoccupied->count)
+        hg_add_fact(meeting->finding, "candidates", "%s", hg_say_ranks(unoccupied).text);
+    hg_set_action(
+        meeting->finding,
+        forming && !unoccupied->count
+            ? "Every rank is waiting. Check that all create their communicators in the same order."
+            : "Find which ranks belong to this communicator, and collect their dumps.");
+}
+
+void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph) {
+    explain_silent(c, graph);
+    hg_ranks unoccupied[2] = {0};
+    HG_EACH_RANK(rank, c->job) {
+        for (int forming = 0; forming < 2; forming++)
+            if (could_be_absentee(c, rank, forming))
+                *ADD(unoccupied[forming]) = rank->number;
+    }
+    struct hg_node *unexplained = NULL;
+    HG_EACH(entry, graph->nodes) {
+        struct hg_node *node = *entry;
+        if (node->type != HG_MEETING || !node->unnamed || node->out.count || node->finding ||
+            !is_missed(c, node))
+            continue;
+        if (node->wait->member->group && !c->report->findings.count)
+            explain_unnamed(c, node, &unoccupied[!node->wait->member->comm->ready_us]);
+        unexplained = unexplained ? unexplained : node;
+    }
+    if (unexplained && !c->report->findings.count)
+        report_unknown_members(c, unexplained,
+                               &unoccupied[!unexplained->wait->member->comm->ready_us]);
+    free(unoccupied[0].items);
+    free(unoccupied[1].items);
+}

@@ -1,0 +1,96 @@
+// What the steps of one diagnosis share: how each rank stands, and what is explained already.
+#pragma once
+
+#include "report.h"
+
+enum hg_stance {
+    HG_UNISSUED, // in an open group, or called only after its peers had given up
+    HG_QUEUED,   // behind other work of its own rank
+    HG_ACTIVE,   // waiting for its peers
+};
+
+// One unfinished operation.
+struct hg_wait {
+    struct hg_op op;
+    struct hg_member *member;
+    enum hg_stance stance;
+    uint64_t age_us;
+    bool stuck;                   // for longer than is usual in this job
+    const struct hg_wait *behind; // the first operation of the queue that it stands in
+    struct hg_node *launch;
+};
+
+enum hg_departure {
+    HG_STAYED,
+    HG_WITH_JOB, // its scheduler or launcher ended it, which explains nothing
+    HG_EARLY,
+};
+
+struct hg_standing {
+    HG_ARRAY(struct hg_wait) waits; // in lane order
+    enum hg_departure departure;
+    uint64_t last_seen_us; // on the job's clock
+    uint64_t patience_us;  // a wait this long is a stall
+    bool sees_start;
+    bool came_late; // it issued something after its peers had given up
+    uint8_t error;  // the first that the library gave it
+};
+
+// A lane on which members disagree.
+struct hg_dispute {
+    uint64_t seq; // from here on
+    bool settled; // it completed everywhere and the lane went on in step
+    struct hg_finding *finding;
+    struct hg_dispute *next;
+};
+
+struct hg_case {
+    struct hg_job *job;
+    struct hg_report *report;
+    struct hg_standing *standings; // by rank
+    struct hg_map disputes;        // by hg_lane_id
+    uint64_t agreed;               // operations found to agree
+    bool compared;                 // arguments could be compared at all
+    bool job_was_killed;
+    bool is_moving;  // a long operation is still moving data
+    hg_ranks blamed; // by the findings so far
+};
+
+static inline struct hg_standing *hg_standing_of(const struct hg_case *c,
+                                                 const struct hg_rank *rank) {
+    return &c->standings[rank->number];
+}
+
+// Equal on both ends of a send and on all members of a collective.
+uint64_t hg_lane_id(const struct hg_member *member, enum hg_kind kind, int peer);
+
+// Errors that a rank gets because of what another did.
+static inline bool hg_is_peer_error(enum hg_result error) {
+    return error == HG_REMOTE_ERROR || error == HG_SYSTEM_ERROR;
+}
+
+// The steps, in order. Each has a file of its name.
+void hg_find_standings(struct hg_case *c);
+void hg_find_departures(struct hg_case *c);
+void hg_find_mismatches(struct hg_case *c);
+void hg_find_causes(struct hg_case *c);
+void hg_find_silent_faults(struct hg_case *c);
+void hg_find_stragglers(struct hg_case *c);
+
+// How far another member has come with the operation that `wait` needs of it.
+enum hg_progress {
+    HG_UNKNOWN,
+    HG_NOT_ISSUED,
+    HG_ISSUED, // and unfinished: `theirs` is it, or what it is queued behind
+    HG_FINISHED,
+};
+enum hg_progress hg_progress_of(const struct hg_case *c, const struct hg_wait *wait,
+                                const struct hg_member *other, struct hg_wait **theirs);
+
+// Whether the rank had done nothing for a good while when it was last seen.
+bool hg_is_quiet(const struct hg_case *c, const struct hg_rank *rank);
+// When the wait began, on the job's clock.
+uint64_t hg_wait_began_us(const struct hg_wait *wait);
+
+// Names these ranks as the finding's culprits.
+void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks);

@@ -1,0 +1,241 @@
+// Explains a cycle of waits, and finds who in it broke the order that the others kept.
+#include "activity.h"
+#include "describe.h"
+#include "graph.h"
+#include "order.h"
+
+enum {
+    MAX_INSPECTED = 128,
+    MAX_WAITS_SHOWN = 4,
+};
+
+struct cycle {
+    const struct hg_component *component;
+    hg_ranks ranks;
+    hg_nodes meetings;
+    hg_nodes by_place[HG_BLOCKING_CUDA + 1]; // its hosts, by where their threads are
+};
+
+static bool is_inside(const struct cycle *cycle, const struct hg_node *node) {
+    return node->component == cycle->component->nodes.items[0]->component;
+}
+
+// A thread that is inside the very call that blocks it needs no stack to tell where it is.
+static bool is_held_in_call(const struct hg_node *host) {
+    uint32_t thread = hg_expected_thread(host);
+    HG_EACH(launch, host->out) {
+        const struct hg_op *op = &(*launch)->wait->op;
+        bool in_call = op->state == HG_CALLED || !hg_process_of(host->rank)->gpu_polled_us;
+        if (in_call && (!thread || op->thread == thread))
+            return true;
+    }
+    return false;
+}
+
+static void survey(struct cycle *cycle) {
+    size_t inspected = 0;
+    HG_EACH(entry, cycle->component->nodes) {
+        struct hg_node *node = *entry;
+        if (node->type == HG_LAUNCH)
+            *ADD(cycle->ranks) = node->rank->number;
+        if (node->type == HG_MEETING && !node->full)
+            *ADD(cycle->meetings) = node;
+        if (node->type == HG_HOST && !is_held_in_call(node) && inspected++ < MAX_INSPECTED)
+            *ADD(cycle->by_place[hg_activity_of(node->rank, hg_expected_thread(node)).place]) =
+                node;
+    }
+    hg_ranks_tidy(&cycle->ranks);
+}
+
+// A meeting that exactly one subgroup entered, with a call that is new on that communicator.
+static const struct hg_group *find_misdirected(const struct hg_case *c, const struct cycle *cycle,
+                                               hg_ranks *callers) {
+    const struct hg_group *found = NULL;
+    HG_EACH(meeting, cycle->meetings) {
+        const struct hg_wait *wait = (*meeting)->wait;
+        hg_ranks entered = hg_meeting_ranks(*meeting);
+        const struct hg_group *group = wait->member->group;
+        bool plausible = group && hg_is_collective(wait->op.kind) &&
+                         2 * entered.count <= (size_t)group->size &&
+                         hg_ranks_include(&cycle->ranks, &entered);
+        const struct hg_group *subgroup =
+            plausible ? hg_subgroup_of(c->job, &entered, group) : NULL;
+        bool fresh = subgroup && !hg_has_called_before(wait->member->rank, &wait->op, group);
+        if (fresh && !found)
+            hg_ranks_merge(callers, &entered);
+        free(entered.items);
+        if (fresh && found) {
+            callers->count = 0;
+            return NULL;
+        }
+        found = fresh ? subgroup : found;
+    }
+    return found;
+}
+
+static void outvote(const struct cycle *cycle, hg_ranks *minority) {
+    struct hg_poll poll = {0};
+    struct hg_map voted = {0};
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(entry, (*meeting)->waits) {
+            const struct hg_wait *wait = *entry;
+            int rank = wait->member->rank->number;
+            if (!is_inside(cycle, wait->launch) || hg_map_get(&voted, (uint64_t)rank))
+                continue;
+            hg_map_put(&voted, (uint64_t)rank, *entry);
+            uint64_t choice = hg_moves_data(wait->op.kind) ? hg_role_token(wait->member, &wait->op)
+                                                           : (uintptr_t)*meeting;
+            hg_poll_vote(&poll, choice, rank, NULL);
+        }
+    }
+    if (hg_poll_close(&poll) && poll.sides.count &&
+        2 * poll.sides.items[0].ranks.count > voted.count)
+        hg_poll_losers(&poll, minority);
+    hg_poll_free(&poll);
+    hg_map_free(&voted);
+}
+
+// A send or receive that is queued behind another on the same communicator.
+static const struct hg_wait *find_serialized(const struct cycle *cycle) {
+    HG_EACH(node, cycle->component->nodes) {
+        const struct hg_wait *wait = (*node)->wait, *front = wait->behind;
+        if ((*node)->type == HG_LAUNCH && front && hg_is_p2p(wait->op.kind) &&
+            hg_is_p2p(front->op.kind) && front->member == wait->member)
+            return wait;
+    }
+    return NULL;
+}
+
+static void add_cycle_facts(struct hg_finding *finding, const struct cycle *cycle) {
+    for (size_t i = 0; i < HG_MIN(cycle->meetings.count, MAX_WAITS_SHOWN); i++) {
+        const struct hg_node *meeting = cycle->meetings.items[i];
+        hg_ranks entered = hg_meeting_ranks(meeting), awaited = {0};
+        HG_EACH(node, meeting->out)
+            *ADD(awaited) = (*node)->rank->number;
+        hg_ranks_tidy(&awaited);
+        hg_add_fact(finding, i ? "" : "cycle", "%s %s for %s on %s, in %s",
+                    hg_say_ranks(&entered).text, hg_plural(entered.count, "waits", "wait"),
+                    hg_say_numbers(&awaited).text, hg_say_group(meeting->wait->member->group).text,
+                    hg_say_call(meeting->wait->member, &meeting->wait->op).text);
+        free(entered.items);
+        free(awaited.items);
+    }
+    if (cycle->meetings.count > MAX_WAITS_SHOWN)
+        hg_add_fact(finding, "", "and %zu more", cycle->meetings.count - MAX_WAITS_SHOWN);
+    finding->group = cycle->meetings.items[0]->wait->member->group;
+    finding->op = cycle->meetings.items[0]->wait->op;
+}
+
+static void advise(struct hg_finding *finding, const struct cycle *cycle,
+                   const struct hg_group *subgroup) {
+    const struct hg_wait *serialized = find_serialized(cycle);
+    enum hg_kind kind = cycle->meetings.items[0]->wait->op.kind;
+    if (subgroup) {
+        hg_add_fact(finding, "wrong group", "these callers are exactly communicator %s",
+                    hg_say_group(subgroup).text);
+        hg_set_action(finding, "Check whether this call was meant for %s.",
+                      hg_say_group(subgroup).text);
+    } else if (serialized) {
+        hg_add_fact(finding, "serialised",
+                    "on rank %d, %s is queued behind %s: unbatched sends and receives on one "
+                    "communicator run in order",
+                    serialized->member->rank->number,
+                    hg_say_op(serialized->member, &serialized->op).text,
+                    hg_say_op(serialized->member, &serialized->behind->op).text);
+        hg_set_action(finding, "Batch them (ncclGroupStart and ncclGroupEnd, or "
+                               "batch_isend_irecv), or use another group for each direction.");
+    } else if (hg_is_p2p(kind)) {
+        hg_set_action(
+            finding,
+            "Batch each send with its receive, or reorder them so that one side receives first.");
+    } else if (!hg_moves_data(kind)) {
+        hg_set_action(finding, "%s communicators in the same order on every rank.",
+                      hg_is_teardown(kind) ? "Destroy" : "Create");
+    } else {
+        hg_set_action(
+            finding,
+            "Issue these operations in the same order, and on the same groups, on every rank.");
+    }
+}
+
+static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle *cycle,
+                                          const hg_ranks *deviants,
+                                          const struct hg_group *subgroup) {
+    struct hg_finding *finding;
+    if (subgroup)
+        finding = hg_add_finding(c->report, HG_MISMATCH, HG_MEDIUM,
+                                 "only %s called a collective of a larger group",
+                                 hg_say_ranks(deviants).text);
+    else if (deviants->count)
+        finding =
+            hg_add_finding(c->report, HG_DEADLOCK, HG_HIGH, "%s broke the order that %s peers keep",
+                           hg_say_ranks(deviants).text, hg_plural(deviants->count, "its", "their"));
+    else
+        finding = hg_add_finding(
+            c->report, HG_DEADLOCK, HG_HIGH, "%s %s", hg_say_ranks(&cycle->ranks).text,
+            hg_plural(cycle->ranks.count, "waits for itself", "wait for each other"));
+    hg_blame(c, finding, deviants->count ? deviants : &cycle->ranks);
+    add_cycle_facts(finding, cycle);
+    advise(finding, cycle, subgroup);
+    if (cycle->by_place[HG_PLACE_UNKNOWN].count) // no stack confirms that its host is waiting
+        hg_limit_confidence(finding, HG_MEDIUM);
+    return finding;
+}
+
+static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {
+    return count && count < cycle->ranks.count;
+}
+
+static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
+    // A rank with an operation posted ahead only looks blocked by it, if its thread is elsewhere.
+    if (is_some_but_not_all(cycle, cycle->by_place[HG_ELSEWHERE].count))
+        return hg_report_stall(c, HG_HOST_STALL, &cycle->by_place[HG_ELSEWHERE]);
+    if (is_some_but_not_all(cycle, cycle->by_place[HG_BLOCKING_CUDA].count))
+        return hg_report_stall(c, HG_CUDA_BLOCKED, &cycle->by_place[HG_BLOCKING_CUDA]);
+    // A launch also blocks when the queue is full, but only a module load stops our queries too.
+    hg_nodes *launching = &cycle->by_place[HG_IN_LAUNCH];
+    if (is_some_but_not_all(cycle, launching->count) &&
+        !hg_standing_of(c, launching->items[0]->rank)->sees_start)
+        return hg_report_stall(c, HG_CUDA_BLOCKED, launching);
+    hg_ranks deviants = {0};
+    const struct hg_group *subgroup = find_misdirected(c, cycle, &deviants);
+    if (!subgroup) {
+        free(deviants.items);
+        deviants = hg_find_deviants(c, &cycle->ranks);
+    }
+    if (!is_some_but_not_all(cycle, deviants.count)) {
+        deviants.count = 0;
+        outvote(cycle, &deviants);
+    }
+    bool all_in_cuda = !deviants.count && cycle->by_place[HG_BLOCKING_CUDA].count;
+    struct hg_finding *finding =
+        all_in_cuda ? hg_report_stall(c, HG_CUDA_BLOCKED, &cycle->by_place[HG_BLOCKING_CUDA])
+                    : report_deadlock(c, cycle, &deviants, subgroup);
+    free(deviants.items);
+    return finding;
+}
+
+// A rank that is already known to be out of step will also run into others.
+static struct hg_finding *earlier_explanation(const struct hg_case *c, const struct cycle *cycle) {
+    HG_EACH(finding, c->report->findings) {
+        HG_EACH(rank, (*finding)->culprits) {
+            if ((*finding)->kind == HG_MISMATCH && hg_ranks_have(&cycle->ranks, *rank))
+                return *finding;
+        }
+    }
+    return NULL;
+}
+
+void hg_explain_cycle(struct hg_case *c, const struct hg_component *component) {
+    struct cycle cycle = {component};
+    survey(&cycle);
+    struct hg_finding *finding = earlier_explanation(c, &cycle);
+    if (!finding && cycle.meetings.count)
+        finding = explain(c, &cycle);
+    HG_EACH(node, component->nodes)
+        (*node)->finding = finding;
+    free(cycle.ranks.items);
+    free(cycle.meetings.items);
+    for (size_t place = 0; place < HG_COUNT(cycle.by_place); place++)
+        free(cycle.by_place[place].items);
+}

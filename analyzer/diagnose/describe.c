@@ -1,0 +1,80 @@
+#include "describe.h"
+
+#include "model/lane.h"
+#include "signature.h"
+
+struct hg_words hg_say_op(const struct hg_member *member, const struct hg_op *op) {
+    if (!hg_is_p2p(op->kind))
+        return hg_say_op_name(op);
+    const struct hg_rank *peer = hg_seat_at(member->group, op->peer).rank;
+    return hg_words("%s %s %s %d", hg_say_op_name(op).text, op->kind == HG_SEND ? "to" : "from",
+                    peer ? "rank" : "member", peer ? peer->number : op->peer);
+}
+
+static struct hg_words with_arguments(const struct hg_member *member, const struct hg_op *op) {
+    struct hg_words arguments = hg_say_arguments(op);
+    return hg_words("%s%s%s", hg_say_op(member, op).text, arguments.text[0] ? ", " : "",
+                    arguments.text);
+}
+
+static struct hg_words say_origin(const struct hg_member *member, const struct hg_op *op) {
+    const struct hg_site *site = hg_site_of(member->rank, op);
+    if (!site)
+        return hg_words("%s", op->graph ? ", in a CUDA graph replay" : "");
+    return hg_words(", %s at %s", op->graph ? "in a CUDA graph replay, captured" : "called",
+                    hg_say_site(site).text);
+}
+
+struct hg_words hg_say_call(const struct hg_member *member, const struct hg_op *op) {
+    return hg_words("%s%s", with_arguments(member, op).text, say_origin(member, op).text);
+}
+
+void hg_add_rank_fact(struct hg_finding *finding, const struct hg_rank *rank, const char *state) {
+    struct hg_words where = {""};
+    const struct hg_process *process = rank->evidence ? hg_process_of(rank) : NULL;
+    if (process && process->host[0])
+        where = hg_words("%s  ", hg_say_host(rank).text);
+    if (process && process->pid > 0)
+        where = hg_words("%spid %d  ", where.text, process->pid);
+    if (process && process->gpu_polled_us && rank->device >= 0)
+        where = hg_words("%sGPU %d  ", where.text, rank->device);
+    hg_add_fact(finding, hg_words("rank %d", rank->number).text, "%s%s", where.text, state);
+}
+
+void hg_add_stuck_fact(struct hg_finding *finding, const struct hg_wait *wait) {
+    const struct hg_member *member = wait->member;
+    finding->group = member->group;
+    finding->op = wait->op;
+    hg_add_fact(finding, "stuck", "%s, on %s%s", with_arguments(member, &wait->op).text,
+                hg_say_group(member->group).text, say_origin(member, &wait->op).text);
+}
+
+const struct hg_group *hg_subgroup_of(const struct hg_job *job, const hg_ranks *ranks,
+                                      const struct hg_group *larger) {
+    if (ranks->count < 2 || ranks->count >= (size_t)larger->size)
+        return NULL;
+    HG_EACH(member, job->ranks[ranks->items[0]].members) {
+        const struct hg_group *group = (*member)->group;
+        if (!group || (size_t)group->size != ranks->count)
+            continue;
+        hg_ranks members = hg_group_ranks(group);
+        bool same = members.count == ranks->count && hg_ranks_include(ranks, &members);
+        free(members.items);
+        if (same)
+            return group;
+    }
+    return NULL;
+}
+
+bool hg_has_called_before(const struct hg_rank *rank, const struct hg_op *op,
+                          const struct hg_group *group) {
+    uint64_t site = hg_site_hash_of(rank, op);
+    HG_EACH(earlier, hg_evidence_detail(rank->evidence, HG_HISTORY)->history) {
+        if (earlier->id >= op->id || hg_signature(earlier) != hg_signature(op))
+            continue;
+        const struct hg_member *member = hg_member_of(rank->evidence, earlier->comm);
+        if (member && member->group == group && hg_site_hash_of(rank, earlier) == site)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,159 @@
+#include "diagnose.h"
+
+#include "case.h"
+#include "skew.h"
+
+#include <inttypes.h>
+
+void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks) {
+    hg_ranks_merge(&finding->culprits, ranks);
+    hg_ranks_merge(&c->blamed, ranks);
+}
+
+static bool has_finding(const struct hg_report *report, enum hg_verdict from, enum hg_verdict to) {
+    HG_EACH(finding, report->findings) {
+        if ((*finding)->kind >= from && (*finding)->kind <= to)
+            return true;
+    }
+    return false;
+}
+
+static void rule_out(const struct hg_case *c) {
+    struct hg_report *report = c->report;
+    bool all_seen = c->job->ranks_with_evidence == c->job->rank_count, none_left = true,
+         timed = true;
+    HG_EACH_RANK(rank, c->job) {
+        none_left &= hg_standing_of(c, rank)->departure != HG_EARLY;
+        timed &= !rank->evidence || hg_process_of(rank)->heartbeat_us;
+    }
+    if (c->compared && !has_finding(report, HG_MISMATCH, HG_MISMATCH))
+        hg_add_line(&report->ruled_out, "mismatch (%" PRIu64 " %s)", c->agreed,
+                    hg_plural(c->agreed, "operation agrees", "operations agree"));
+    if (all_seen && none_left && timed && report->findings.count)
+        hg_add_line(&report->ruled_out, "a lost rank (all %d had a heartbeat)", c->job->rank_count);
+    if (has_finding(report, HG_VERDICT_DEAD, HG_HOST_STALL) &&
+        !has_finding(report, HG_NETWORK_STALL, HG_LIBRARY_STALL))
+        hg_add_line(&report->ruled_out,
+                    "network (no operation has all its ranks and stands still)");
+    if (has_finding(report, HG_NETWORK_STALL, HG_NETWORK_STALL) && timed &&
+        !has_finding(report, HG_CONFIG_SKEW, HG_CONFIG_SKEW))
+        hg_add_line(&report->ruled_out, "another algorithm or protocol on some ranks");
+}
+
+static void note_coverage(struct hg_case *c) {
+    hg_strings *notes = &c->report->notes;
+    hg_ranks silent = {0}, dropping = {0}, untracked = {0};
+    struct hg_map sources = {0};
+    HG_EACH_RANK(rank, c->job) {
+        const struct hg_evidence *evidence = rank->evidence;
+        if (!evidence) {
+            *ADD(silent) = rank->number;
+            continue;
+        }
+        if (evidence->source->cannot_show && !hg_map_get(&sources, (uintptr_t)evidence->source))
+            hg_add_line(notes, "%s", evidence->source->cannot_show);
+        hg_map_put(&sources, (uintptr_t)evidence->source, rank);
+        if (evidence->deepen_error.text[0])
+            hg_add_line(notes, "Only the first part of %s could be read: %s.", evidence->path,
+                        evidence->deepen_error.text);
+        if (evidence->snapshot.process.dropped)
+            *ADD(dropping) = rank->number;
+        HG_EACH(member, rank->members) {
+            if ((*member)->comm->untracked || evidence->snapshot.process.hidden_replays)
+                *ADD(untracked) = rank->number;
+        }
+    }
+    hg_ranks_tidy(&untracked);
+    if (silent.count)
+        hg_add_line(notes, "There is no evidence from %s.", hg_say_ranks(&silent).text);
+    if (dropping.count)
+        hg_add_line(notes,
+                    "On %s more operations were queued than the ring holds. Raise HANGAR_HISTORY.",
+                    hg_say_ranks(&dropping).text);
+    if (untracked.count)
+        hg_add_line(notes, "On %s, some operations' completion or replay could not be followed.",
+                    hg_say_ranks(&untracked).text);
+    if (c->job_was_killed)
+        hg_add_line(
+            notes,
+            "The job was ended as a whole. Those deaths explain nothing, and are not counted.");
+    free(silent.items);
+    free(dropping.items);
+    free(untracked.items);
+    hg_map_free(&sources);
+}
+
+static void free_case(struct hg_case *c) {
+    HG_EACH_RANK(rank, c->job)
+        free(hg_standing_of(c, rank)->waits.items);
+    for (size_t i = 0; i < c->disputes.capacity; i++) {
+        for (struct hg_dispute *dispute = c->disputes.entries[i].value, *next; dispute;
+             dispute = next) {
+            next = dispute->next;
+            free(dispute);
+        }
+    }
+    hg_map_free(&c->disputes);
+    free(c->standings);
+    free(c->blamed.items);
+}
+
+void hg_diagnose(struct hg_job *job, struct hg_report *report) {
+    *report = (struct hg_report){.ranks = job->rank_count,
+                                 .ranks_with_evidence = job->ranks_with_evidence};
+    struct hg_case c = {job, report};
+    hg_find_standings(&c);
+    hg_find_departures(&c);
+    hg_find_mismatches(&c);
+    hg_find_causes(&c);
+    if (!report->findings.count)
+        hg_find_silent_faults(&c);
+    if (!report->findings.count)
+        hg_find_stragglers(&c);
+    if (!has_finding(report, HG_CONFIG_SKEW, HG_CONFIG_SKEW))
+        hg_note_skew(&c);
+    rule_out(&c);
+    note_coverage(&c);
+    hg_report_conclude(report);
+    free_case(&c);
+}
+
+static void diagnose_attempt(struct hg_analysis *analysis, const struct hg_dossier *dossier,
+                             int number) {
+    hg_report_free(&analysis->report);
+    hg_job_free(&analysis->job);
+    hg_job_build(&analysis->job, &analysis->attempts.items[number - 1], dossier);
+    hg_diagnose(&analysis->job, &analysis->report);
+    analysis->report.attempt = number;
+    analysis->report.attempts = (int)analysis->attempts.count;
+}
+
+bool hg_analyze(struct hg_dossier *dossier, int attempt, struct hg_analysis *analysis,
+                struct hg_error *error) {
+    *analysis = (struct hg_analysis){hg_find_attempts(dossier)};
+    int count = (int)analysis->attempts.count;
+    if (!count)
+        return hg_fail(error, "no dump was found");
+    if (attempt > count)
+        return hg_fail(error, "there is no attempt %d: the evidence holds %d", attempt, count);
+    for (int number = count; !attempt && count > 1 && number >= 1; number--) {
+        diagnose_attempt(analysis, dossier, number);
+        if (analysis->report.verdict != HG_HEALTHY)
+            break;
+    }
+    if (attempt || count == 1 || analysis->report.verdict == HG_HEALTHY)
+        diagnose_attempt(analysis, dossier, attempt ? attempt : count);
+    if (count > 1)
+        hg_add_line(&analysis->report.notes,
+                    "This is attempt %d of %d in this evidence. --attempt chooses another.",
+                    analysis->report.attempt, count);
+    HG_EACH(problem, dossier->problems)
+        hg_add_line(&analysis->report.notes, "Not used: %s.", *problem);
+    return true;
+}
+
+void hg_analysis_free(struct hg_analysis *analysis) {
+    hg_report_free(&analysis->report);
+    hg_job_free(&analysis->job);
+    hg_attempts_free(&analysis->attempts);
+}

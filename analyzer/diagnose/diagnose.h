@@ -1,0 +1,18 @@
+// From evidence to a report.
+#pragma once
+
+#include "report.h"
+
+// The report refers to the job's groups, so the job must outlive it.
+void hg_diagnose(struct hg_job *job, struct hg_report *report);
+
+struct hg_analysis {
+    hg_attempts attempts;
+    struct hg_job job;
+    struct hg_report report;
+};
+
+// Diagnoses one attempt, counted from 1, or with 0 the latest that failed. If none did, the latest.
+bool hg_analyze(struct hg_dossier *dossier, int attempt, struct hg_analysis *analysis,
+                struct hg_error *error);
+void hg_analysis_free(struct hg_analysis *analysis);

@@ -1,0 +1,198 @@
+// Explains operations that every member has entered and agrees on. Only here do configuration,
+// links and the library come under suspicion.
+#include "activity.h"
+#include "describe.h"
+#include "links.h"
+#include "skew.h"
+
+#include <string.h>
+
+enum {
+    MAX_SETTINGS_COMPARED = 4
+};
+
+static bool is_in_call(const struct hg_wait *wait) {
+    return wait->op.state == HG_CALLED && !wait->op.channels;
+}
+
+// A member that was killed just after its own part had ended still takes its sockets with it.
+static struct hg_finding *explain_by_death(struct hg_case *c, const struct hg_node *meeting) {
+    const struct hg_wait *wait = meeting->wait;
+    const struct hg_group *group = wait->member->group;
+    hg_ranks gone = {0};
+    for (size_t i = 0; group && i < group->members.count; i++) {
+        const struct hg_member *member = group->members.items[i];
+        const struct hg_standing *standing = hg_standing_of(c, member->rank);
+        struct hg_wait *theirs;
+        bool needed = !hg_is_p2p(wait->op.kind) || member->comm->rank == wait->op.peer;
+        if (needed && standing->departure == HG_EARLY && !standing->error &&
+            !standing->waits.count && hg_departure_verdict(member->rank) != HG_VERDICT_EXITED &&
+            hg_progress_of(c, wait, member, &theirs) == HG_FINISHED)
+            *ADD(gone) = member->rank->number;
+    }
+    hg_ranks_tidy(&gone);
+    struct hg_finding *finding = NULL;
+    HG_EACH(earlier, c->report->findings) {
+        if (gone.count && hg_ranks_include(&(*earlier)->culprits, &gone))
+            finding = *earlier;
+    }
+    if (gone.count && !finding)
+        finding = hg_report_departure(c, &gone, wait);
+    free(gone.items);
+    return finding;
+}
+
+// Ranks that are still inside the call that their peers have long launched.
+static struct hg_finding *explain_by_library(struct hg_case *c, const struct hg_node *meeting) {
+    hg_nodes held = {0}, in_cuda = {0};
+    hg_ranks ranks = {0};
+    HG_EACH(wait, meeting->waits) {
+        if (!is_in_call(*wait))
+            continue;
+        *ADD(held) = (*wait)->launch;
+        *ADD(ranks) = (*wait)->member->rank->number;
+    }
+    hg_ranks_tidy(&ranks);
+    const struct hg_group *group = meeting->wait->member->group;
+    size_t needed = hg_is_p2p(meeting->wait->op.kind) ? 2 : group ? (size_t)group->size : 1;
+    struct hg_finding *finding = NULL;
+    bool suspect = held.count && (2 * held.count <= needed || needed == 1);
+    HG_EACH(launch, held) {
+        if (suspect &&
+            hg_activity_of((*launch)->rank, (*launch)->wait->op.thread).place >= HG_IN_LAUNCH &&
+            hg_standing_of(c, (*launch)->rank)->waits.count > (*launch)->waits.count)
+            *ADD(in_cuda) = *launch;
+    }
+    if (in_cuda.count) {
+        finding = hg_report_stall(c, HG_CUDA_BLOCKED, &in_cuda);
+    } else if (suspect) {
+        const struct hg_node *launch = held.items[0];
+        const struct hg_process *process = hg_process_of(launch->rank);
+        finding = hg_add_finding(
+            c->report, hg_is_teardown(launch->wait->op.kind) ? HG_TEARDOWN_STALL : HG_LIBRARY_STALL,
+            HG_LOW, "%s %s stuck inside %s, with no cause outside the library",
+            hg_say_ranks(&ranks).text, hg_plural(ranks.count, "is", "are"),
+            hg_say_op_name(&launch->wait->op).text);
+        hg_blame(c, finding, &ranks);
+        hg_add_rank_fact(finding, launch->rank,
+                         hg_words("in the call for %s; NCCL %d on %s",
+                                  hg_say_duration(launch->wait->age_us).text,
+                                  process->library_version, process->architecture)
+                             .text);
+        struct hg_activity_view activity = hg_activity_of(launch->rank, launch->wait->op.thread);
+        hg_add_stack_facts(finding, &activity);
+        hg_add_stuck_fact(finding, launch->wait);
+        hg_set_action(finding, "Try another NCCL version, and report this with the dump's native "
+                               "stack (`hangar show`).");
+    }
+    free(held.items);
+    free(in_cuda.items);
+    free(ranks.items);
+    return finding;
+}
+
+static struct hg_finding *report_no_link(struct hg_case *c, const struct hg_node *meeting,
+                                         const struct hg_traffic *traffic) {
+    const struct hg_wait *wait = meeting->wait;
+    struct hg_words name = hg_say_op_name(&wait->op);
+    struct hg_finding *finding;
+    if (hg_is_teardown(wait->op.kind)) {
+        finding =
+            hg_add_finding(c->report, HG_TEARDOWN_STALL, HG_MEDIUM,
+                           "every member has begun teardown, and %s does not return", name.text);
+        hg_set_action(finding, "Look for CUDA work or graphs that still use the communicator.");
+    } else if (is_in_call(wait)) {
+        finding = hg_add_finding(c->report, HG_INIT_STALL, HG_MEDIUM,
+                                 "every member has joined %s, but they cannot connect", name.text);
+        hg_set_action(finding, "Check NCCL_SOCKET_IFNAME, NCCL_IB_HCA and firewalls. "
+                               "NCCL_DEBUG=INFO shows the addresses tried.");
+    } else {
+        bool sure = hg_standing_of(c, wait->member->rank)->sees_start;
+        finding =
+            hg_add_finding(c->report, HG_NETWORK_STALL, sure ? HG_MEDIUM : HG_LOW,
+                           "every rank entered %s and agrees, but it does not finish", name.text);
+        const struct hg_process *process = hg_process_of(wait->member->rank);
+        hg_add_fact(finding, "link", "none can be named: %s",
+                    traffic->transfers ? "no transfer is overdue at both its ends"
+                    : process->records_proxy
+                        ? "NVLink, PCIe and shared memory have no proxy operations"
+                        : "there are no proxy records");
+        if (!process->last_completed && wait->member->rank->evidence->sees.lifetime)
+            hg_set_action(finding, "No data has ever moved between these GPUs. Retry with "
+                                   "NCCL_P2P_DISABLE=1, then check ACS and the IOMMU.");
+        else
+            hg_set_action(finding, "Check the fabric between these ranks: port counters, NVLink "
+                                   "errors and the kernel logs.");
+    }
+    hg_add_stuck_fact(finding, wait);
+    return finding;
+}
+
+// A kernel that the stream has reached can still be kept off the GPU by an earlier one.
+static bool may_be_held_by_earlier(const struct hg_case *c, const struct hg_component *component) {
+    HG_EACH(entry, component->nodes) {
+        const struct hg_node *launch = *entry;
+        if (launch->type != HG_LAUNCH)
+            continue;
+        HG_EACH(wait, hg_standing_of(c, launch->rank)->waits) {
+            if (wait->stance == HG_ACTIVE && wait->op.id < launch->wait->op.id &&
+                wait->launch->component != launch->component)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool has_peer_error(const struct hg_case *c, const struct hg_component *component) {
+    HG_EACH(node, component->nodes) {
+        if ((*node)->rank && hg_standing_of(c, (*node)->rank)->error)
+            return true;
+    }
+    return false;
+}
+
+static struct hg_finding *explain(struct hg_case *c, const struct hg_component *component,
+                                  const hg_nodes *meetings, struct hg_traffic *traffic) {
+    struct hg_finding *finding = NULL;
+    const struct hg_node *first = meetings->items[0];
+    bool errors = has_peer_error(c, component);
+    if (!first->stuck && (!errors || c->job_was_killed))
+        return NULL;
+    HG_EACH(meeting, *meetings) {
+        if ((finding = explain_by_death(c, *meeting)) ||
+            (finding = hg_explain_by_algorithm(c, *meeting)))
+            return finding;
+        hg_inspect_traffic(c, *meeting, traffic);
+    }
+    if (traffic->moving) {
+        c->is_moving = true;
+        hg_add_line(&c->report->notes, "%s is slow, but its data is still moving.",
+                    hg_say_op_name(&first->wait->op).text);
+        return NULL;
+    }
+    // An error closes sockets, so other links stop with the one that failed.
+    if (traffic->stalled.count && !traffic->plans_differ && !(errors && c->blamed.count))
+        return hg_report_links(c, traffic, first->wait);
+    if (c->report->findings.count &&
+        (errors || may_be_held_by_earlier(c, component) || !c->blamed.count))
+        return NULL;
+    for (size_t i = 0; !finding && i < HG_MIN(meetings->count, MAX_SETTINGS_COMPARED); i++)
+        finding = hg_explain_by_settings(c, meetings->items[i]);
+    for (size_t i = 0; !finding && i < meetings->count; i++)
+        finding = explain_by_library(c, meetings->items[i]);
+    return finding ? finding : report_no_link(c, first, traffic);
+}
+
+void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *component) {
+    hg_nodes meetings = {0};
+    struct hg_traffic traffic = {0};
+    HG_EACH(node, component->nodes) {
+        if ((*node)->type == HG_MEETING)
+            *ADD(meetings) = *node;
+    }
+    struct hg_finding *finding = meetings.count ? explain(c, component, &meetings, &traffic) : NULL;
+    HG_EACH(node, component->nodes)
+        (*node)->finding = finding;
+    free(meetings.items);
+    free(traffic.stalled.items);
+}

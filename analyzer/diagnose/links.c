@@ -1,0 +1,189 @@
+#include "links.h"
+
+#include "describe.h"
+#include "model/lane.h"
+#include "signature.h"
+
+#include <string.h>
+
+enum {
+    MAX_LINKS_SHOWN = 3,
+    MAX_LINKS_KEPT = 256,
+};
+
+static uint64_t last_progress_us(const struct hg_proxy_op *proxy) {
+    uint64_t latest = 0;
+    for (int stage = HG_STAGE_RECV; stage < HG_STAGES; stage++)
+        latest = HG_MAX(latest, proxy->stage_us[stage]);
+    return latest;
+}
+
+static const struct hg_proxy_op *find_send(const hg_proxy_ops *records, uint64_t op_id, int peer,
+                                           int channel) {
+    const struct hg_proxy_op *found = NULL;
+    HG_EACH(proxy, *records) {
+        if (proxy->is_send && proxy->op == op_id && proxy->peer == peer &&
+            proxy->channel == channel && (!found || found->finished))
+            found = proxy;
+    }
+    return found;
+}
+
+// The sender's record of the transfer that `received` is the other end of.
+static const struct hg_proxy_op *sending_end(const struct hg_case *c, const struct hg_wait *wait,
+                                             const struct hg_member *sender,
+                                             const struct hg_proxy_op *received) {
+    struct hg_evidence *evidence = sender->rank->evidence;
+    struct hg_wait *theirs;
+    enum hg_progress progress = hg_progress_of(c, wait, sender, &theirs);
+    uint64_t op_id = progress == HG_ISSUED ? theirs->op.id : 0;
+    if (progress == HG_FINISHED) {
+        struct hg_lane_view view = hg_view_lane(
+            sender, hg_is_p2p(wait->op.kind) ? HG_SEND : wait->op.kind, wait->member->comm->rank);
+        const struct hg_op *op = hg_view_op(&view, wait->op.seq);
+        op_id = op ? op->id : 0;
+        hg_view_free(&view);
+    }
+    if (!op_id)
+        return NULL;
+    int peer = wait->member->comm->rank;
+    const struct hg_proxy_op *sent =
+        find_send(&evidence->snapshot.proxy, op_id, peer, received->channel);
+    // A socket takes a small message whole, so the sender may think that it has long finished.
+    return sent ? sent
+                : find_send(&hg_evidence_detail(evidence, HG_HISTORY)->proxy_history, op_id, peer,
+                            received->channel);
+}
+
+// The receiver is ready for a step that the sender has given to the network, or is ready to give.
+static bool is_stalled(const struct hg_proxy_op *sent, const struct hg_proxy_op *received) {
+    uint32_t arrived = received->steps_at[HG_STAGE_RECV];
+    return received->steps_at[HG_STAGE_POST] > arrived &&
+           HG_MAX(sent->steps_at[HG_STAGE_SEND], sent->steps_at[HG_STAGE_RECV]) > arrived;
+}
+
+void hg_inspect_traffic(const struct hg_case *c, const struct hg_node *meeting,
+                        struct hg_traffic *traffic) {
+    HG_EACH(entry, meeting->waits) {
+        const struct hg_wait *wait = *entry;
+        const struct hg_rank *rank = wait->member->rank;
+        HG_EACH(proxy, rank->evidence->snapshot.proxy) {
+            if (proxy->op != wait->op.id)
+                continue;
+            traffic->transfers++;
+            uint64_t seen_us =
+                wait->op.ended_us ? wait->op.ended_us : hg_last_seen_us(rank->evidence);
+            traffic->moving |= rank->evidence->sees.ages && wait->stuck &&
+                               hg_elapsed(last_progress_us(proxy), seen_us) <
+                                   hg_standing_of(c, rank)->patience_us / 4;
+            const struct hg_member *sender =
+                proxy->is_send ? NULL : hg_seat_at(wait->member->group, proxy->peer).member;
+            const struct hg_proxy_op *sent = sender ? sending_end(c, wait, sender, proxy) : NULL;
+            if (sent && sent->steps_at[HG_STAGE_CREATE] != proxy->steps_at[HG_STAGE_CREATE])
+                traffic->plans_differ = true;
+            else if (sent && is_stalled(sent, proxy))
+                *ADD(traffic->stalled) =
+                    (struct hg_stalled_link){sender->rank, rank, *sent, *proxy};
+        }
+    }
+}
+
+static bool touches(const struct hg_stalled_link *link, const struct hg_rank *rank, bool by_host) {
+    if (!by_host)
+        return link->sender == rank || link->receiver == rank;
+    struct hg_words host = hg_say_host(rank);
+    return strcmp(hg_say_host(link->sender).text, host.text) == 0 ||
+           strcmp(hg_say_host(link->receiver).text, host.text) == 0;
+}
+
+static bool is_common(const struct hg_traffic *traffic, const struct hg_rank *rank, bool by_host) {
+    HG_EACH(link, traffic->stalled) {
+        if (!touches(link, rank, by_host))
+            return false;
+    }
+    return true;
+}
+
+// The ends that all stalled links share, else those on a host that they share, else all ends.
+static hg_ranks find_ends(const struct hg_traffic *traffic) {
+    const struct hg_stalled_link *first = traffic->stalled.items;
+    const struct hg_rank *ends[] = {first->sender, first->receiver};
+    bool common[2];
+    hg_ranks ranks = {0};
+    for (int i = 0; i < 2; i++) {
+        if (is_common(traffic, ends[i], false))
+            *ADD(ranks) = ends[i]->number;
+        common[i] = is_common(traffic, ends[i], true);
+    }
+    const struct hg_rank *on_host = common[0] != common[1] ? ends[common[1]] : NULL;
+    bool by_rank = ranks.count > 0;
+    HG_EACH(link, traffic->stalled) {
+        const struct hg_rank *both[] = {link->sender, link->receiver};
+        for (int i = 0; !by_rank && i < 2; i++)
+            if (!on_host || strcmp(hg_say_host(both[i]).text, hg_say_host(on_host).text) == 0)
+                *ADD(ranks) = both[i]->number;
+    }
+    hg_ranks_tidy(&ranks);
+    return ranks;
+}
+
+static int compare_links(const void *left, const void *right) {
+    const struct hg_link *a = left, *b = right;
+    if (a->sender != b->sender)
+        return HG_COMPARE(a->sender, b->sender);
+    return a->receiver != b->receiver ? HG_COMPARE(a->receiver, b->receiver)
+                                      : HG_COMPARE(a->channel, b->channel);
+}
+
+static void add_links(struct hg_finding *finding, const struct hg_traffic *traffic) {
+    for (size_t i = 0; i < HG_MIN(traffic->stalled.count, MAX_LINKS_KEPT); i++) {
+        const struct hg_stalled_link *link = &traffic->stalled.items[i];
+        uint32_t arrived = link->received.steps_at[HG_STAGE_RECV];
+        enum hg_stage stage = HG_STAGE_DONE;
+        while (stage > HG_STAGE_RECV && link->sent.steps_at[stage] <= arrived)
+            stage--;
+        *ADD(finding->links) = (struct hg_link){link->sender->number,
+                                                link->receiver->number,
+                                                hg_format("%s", hg_say_host(link->sender).text),
+                                                hg_format("%s", hg_say_host(link->receiver).text),
+                                                link->received.channel,
+                                                arrived + 1,
+                                                link->received.steps_at[HG_STAGE_CREATE],
+                                                stage};
+    }
+    HG_SORT(finding->links, compare_links);
+    static const char *const stages[] = {[HG_STAGE_RECV] =
+                                             "ready, and the sender has seen no buffer for it",
+                                         [HG_STAGE_SEND] = "sent, and never arrived",
+                                         [HG_STAGE_DONE] = "done at the sender, and never arrived"};
+    for (size_t i = 0; i < HG_MIN(finding->links.count, MAX_LINKS_SHOWN); i++) {
+        const struct hg_link *link = &finding->links.items[i];
+        hg_add_fact(finding, i ? "" : "link",
+                    "rank %d on %s to rank %d on %s, channel %d: step %u of %u is %s", link->sender,
+                    link->sender_host, link->receiver, link->receiver_host, link->channel,
+                    link->step, link->steps, stages[link->stage]);
+    }
+    if (traffic->stalled.count > MAX_LINKS_SHOWN)
+        hg_add_fact(finding, "", "and %zu more", traffic->stalled.count - MAX_LINKS_SHOWN);
+}
+
+struct hg_finding *hg_report_links(struct hg_case *c, const struct hg_traffic *traffic,
+                                   const struct hg_wait *wait) {
+    const struct hg_stalled_link *first = traffic->stalled.items;
+    hg_ranks ends = find_ends(traffic);
+    bool one_pair =
+        is_common(traffic, first->sender, false) && is_common(traffic, first->receiver, false);
+    struct hg_finding *finding =
+        one_pair ? hg_add_finding(c->report, HG_NETWORK_STALL, HG_HIGH,
+                                  "data has stopped between rank %d and rank %d",
+                                  first->sender->number, first->receiver->number)
+                 : hg_add_finding(c->report, HG_NETWORK_STALL, HG_HIGH,
+                                  "data has stopped on the links of %s", hg_say_ranks(&ends).text);
+    hg_blame(c, finding, &ends);
+    add_links(finding, traffic);
+    hg_add_stuck_fact(finding, wait);
+    hg_set_action(finding, "Check the network adapters, ports and switch path of %s.",
+                  hg_say_ranks(&ends).text);
+    free(ends.items);
+    return finding;
+}

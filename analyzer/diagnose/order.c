@@ -1,0 +1,136 @@
+#include "order.h"
+
+#include "signature.h"
+
+enum {
+    MAX_SUSPECTS = 64,
+    MAX_WITNESSES = 64,
+    TRACE_LENGTH = 512,
+};
+
+uint64_t hg_role_token(const struct hg_member *member, const struct hg_op *op) {
+    // Ranks of one program make their communicators in the same order.
+    uint64_t place = 0;
+    while (place < member->rank->members.count && member->rank->members.items[place] != member)
+        place++;
+    uint64_t role = hg_is_p2p(op->kind) ? 0 : hg_mix(place, (uint32_t)member->comm->size);
+    return hg_mix(hg_mix(role, op->kind | (uint64_t)op->type << 8), op->count) | 1;
+}
+
+// A rank's latest calls, by their ordinal among all its transfers.
+struct trace {
+    int rank;
+    uint64_t end;              // one past the last
+    uint64_t settled;          // ordinals before this have completed
+    HG_ARRAY(uint64_t) tokens; // latest first
+};
+
+static uint64_t token_at(const struct trace *trace, uint64_t ordinal) {
+    uint64_t back = trace->end - 1 - ordinal;
+    return ordinal < trace->end && back < trace->tokens.count ? trace->tokens.items[back] : 0;
+}
+
+static struct trace trace_of(const struct hg_rank *rank) {
+    const struct hg_snapshot *snapshot = &rank->evidence->snapshot;
+    struct trace trace = {.rank = rank->number};
+    HG_EACH(member, rank->members)
+        trace.end += (*member)->comm->collectives.issued;
+    HG_EACH(peer, snapshot->peers) {
+        const struct hg_member *member = hg_member_of(rank->evidence, peer->comm);
+        if (member && member->rank == rank)
+            trace.end += peer->sent.issued + peer->received.issued;
+    }
+    trace.settled = trace.end;
+    const hg_ops *history = &hg_evidence_detail(rank->evidence, HG_HISTORY)->history;
+    for (size_t i = history->count;
+         i-- > 0 && trace.tokens.count < HG_MIN(TRACE_LENGTH, trace.end);) {
+        const struct hg_op *op = &history->items[i];
+        const struct hg_member *member = hg_member_of(rank->evidence, op->comm);
+        if (!member || member->rank != rank || !hg_moves_data(op->kind) || !op->seq)
+            continue;
+        *ADD(trace.tokens) = hg_role_token(member, op);
+        if (op->state != HG_COMPLETED)
+            trace.settled = trace.end - trace.tokens.count;
+    }
+    return trace;
+}
+
+// The first ordinal at which two traces differ, within what both hold. UINT64_MAX if none.
+static uint64_t parting(const struct trace *a, const struct trace *b, uint64_t *common) {
+    uint64_t start = HG_MAX(a->end - a->tokens.count, b->end - b->tokens.count), ordinal = start;
+    while (ordinal < HG_MIN(a->end, b->end) && token_at(a, ordinal) == token_at(b, ordinal))
+        ordinal++;
+    *common = ordinal - start;
+    return ordinal < HG_MIN(a->end, b->end) ? ordinal : UINT64_MAX;
+}
+
+// Stages of a pipeline part from each other at once and go on for long. A fault parts a rank from
+// those it has kept step with, and stops the job soon after.
+static bool deviates(const struct trace *suspect, const struct trace *traces, size_t count) {
+    uint64_t latest = 0, common;
+    bool parted = false;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t at = parting(suspect, &traces[i], &common);
+        if (at != UINT64_MAX && common >= hg_elapsed(at, suspect->settled) && (common || at == 0) &&
+            at >= latest) {
+            latest = at;
+            parted = true;
+        }
+    }
+    struct hg_poll poll = {0};
+    for (size_t i = 0; parted && i < count; i++) {
+        uint64_t at = parting(suspect, &traces[i], &common), token = token_at(&traces[i], latest);
+        if (at >= latest && token)
+            hg_poll_vote(&poll, token, traces[i].rank, NULL);
+    }
+    bool deviant = hg_poll_close(&poll) && poll.sides.count > 1 &&
+                   !hg_ranks_have(&poll.sides.items[0].ranks, suspect->rank);
+    hg_poll_free(&poll);
+    return deviant;
+}
+
+// Those that share a communicator with a suspect are the likeliest to share its role.
+static hg_ranks choose_witnesses(const struct hg_job *job, const hg_ranks *suspects) {
+    hg_ranks chosen = {0};
+    hg_ranks_merge(&chosen, suspects);
+    if (job->rank_count <= MAX_WITNESSES) {
+        HG_EACH_RANK(rank, job)
+            *ADD(chosen) = rank->number;
+    }
+    for (size_t i = 0; job->rank_count > MAX_WITNESSES && i < suspects->count; i++) {
+        HG_EACH(member, job->ranks[suspects->items[i]].members) {
+            const struct hg_group *group = (*member)->group;
+            for (int step = 1;
+                 group && step <= 4 && chosen.count < suspects->count + 2 * MAX_WITNESSES; step++) {
+                const struct hg_rank *peer =
+                    group->seats[((*member)->comm->rank + step) % group->size].rank;
+                if (peer)
+                    *ADD(chosen) = peer->number;
+            }
+        }
+        hg_ranks_tidy(&chosen);
+    }
+    hg_ranks_tidy(&chosen);
+    return chosen;
+}
+
+hg_ranks hg_find_deviants(struct hg_case *c, const hg_ranks *suspects) {
+    hg_ranks deviants = {0};
+    if (suspects->count > MAX_SUSPECTS)
+        return deviants;
+    hg_ranks witnesses = choose_witnesses(c->job, suspects);
+    HG_ARRAY(struct trace) traces = {0};
+    HG_EACH(rank, witnesses) {
+        if (c->job->ranks[*rank].evidence)
+            *ADD(traces) = trace_of(&c->job->ranks[*rank]);
+    }
+    HG_EACH(trace, traces) {
+        if (hg_ranks_have(suspects, trace->rank) && deviates(trace, traces.items, traces.count))
+            *ADD(deviants) = trace->rank;
+    }
+    HG_EACH(trace, traces)
+        free(trace->tokens.items);
+    free(traces.items);
+    free(witnesses.items);
+    return deviants;
+}

@@ -1,0 +1,118 @@
+#include "report.h"
+
+#include "signature.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *const verdict_names[] = {
+    "corruption",  "mismatch",      "dead",          "frozen",     "exited",
+    "missing",     "deadlock",      "cuda_blocked",  "gpu_stall",  "host_stall",
+    "config_skew", "network_stall", "library_stall", "init_stall", "teardown_stall",
+    "straggler",   "inconclusive",  "healthy"};
+static const char *const confidence_names[] = {"low", "medium", "high"};
+
+const struct hg_names hg_verdicts = {verdict_names, HG_COUNT(verdict_names)};
+const struct hg_names hg_confidences = {confidence_names, HG_COUNT(confidence_names)};
+
+// Every line of a report passes through here, so that text from a dump stays text.
+static char *safe_line(const char *format, va_list arguments) {
+    char *line;
+    if (vasprintf(&line, format, arguments) < 0)
+        line = NULL;
+    line = hg_must(line);
+    hg_copy_text(line, strlen(line) + 1, line);
+    return line;
+}
+
+#define FORMAT_INTO(place, format)                                                                 \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        (place) = safe_line(format, arguments);                                                    \
+        va_end(arguments);                                                                         \
+    } while (0)
+
+struct hg_finding *hg_add_finding(struct hg_report *report, enum hg_verdict kind,
+                                  enum hg_confidence confidence, const char *format, ...) {
+    struct hg_finding *finding = *ADD(report->findings) = NEW(struct hg_finding, 1);
+    finding->kind = kind;
+    finding->confidence = confidence;
+    FORMAT_INTO(finding->summary, format);
+    return finding;
+}
+
+void hg_add_fact(struct hg_finding *finding, const char *label, const char *format, ...) {
+    struct hg_fact *fact = ADD(finding->evidence);
+    fact->label = hg_format("%s", label);
+    FORMAT_INTO(fact->text, format);
+}
+
+void hg_set_action(struct hg_finding *finding, const char *format, ...) {
+    char *before = finding->action; // the new text may quote it
+    FORMAT_INTO(finding->action, format);
+    free(before);
+}
+
+void hg_add_line(hg_strings *lines, const char *format, ...) {
+    char **line = ADD(*lines);
+    FORMAT_INTO(*line, format);
+}
+
+static int compare_findings(const void *left, const void *right) {
+    const struct hg_finding *a = *(struct hg_finding *const *)left,
+                            *b = *(struct hg_finding *const *)right;
+    if (!a->culprits.count != !b->culprits.count)
+        return a->culprits.count ? -1 : 1;
+    if (a->kind != b->kind)
+        return HG_COMPARE(a->kind, b->kind);
+    if (a->culprits.count && a->culprits.items[0] != b->culprits.items[0])
+        return HG_COMPARE(a->culprits.items[0], b->culprits.items[0]);
+    return strcmp(a->summary, b->summary);
+}
+
+void hg_report_conclude(struct hg_report *report) {
+    HG_SORT(report->findings, compare_findings);
+    report->verdict = report->findings.count ? report->findings.items[0]->kind : HG_HEALTHY;
+    HG_EACH(finding, report->findings) {
+        HG_EACH(rank, (*finding)->culprits)
+            *ADD(report->culprits) = *rank;
+    }
+    hg_ranks_tidy(&report->culprits);
+}
+
+static void free_finding(struct hg_finding *finding) {
+    HG_EACH(fact, finding->evidence) {
+        free(fact->label);
+        free(fact->text);
+    }
+    HG_EACH(link, finding->links) {
+        free(link->sender_host);
+        free(link->receiver_host);
+    }
+    HG_EACH(wait, finding->waits) {
+        free(wait->waiters.items);
+        free(wait->awaited.items);
+        free(wait->operation);
+        free(wait->group);
+    }
+    free(finding->evidence.items);
+    free(finding->links.items);
+    free(finding->waits.items);
+    free(finding->culprits.items);
+    free(finding->victims.items);
+    free(finding->summary);
+    free(finding->action);
+    free(finding);
+}
+
+void hg_report_free(struct hg_report *report) {
+    HG_EACH(finding, report->findings)
+        free_finding(*finding);
+    free(report->findings.items);
+    free(report->culprits.items);
+    hg_strings_free(&report->ruled_out);
+    hg_strings_free(&report->notes);
+    *report = (struct hg_report){0};
+}

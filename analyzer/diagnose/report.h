@@ -1,0 +1,94 @@
+// The result of a diagnosis. Every renderer draws this.
+#pragma once
+
+#include "model/job.h"
+
+// In the order in which findings lead a report.
+enum hg_verdict {
+    HG_CORRUPTION,
+    HG_MISMATCH,
+    HG_VERDICT_DEAD,
+    HG_VERDICT_FROZEN,
+    HG_VERDICT_EXITED,
+    HG_MISSING,
+    HG_DEADLOCK,
+    HG_CUDA_BLOCKED,
+    HG_GPU_STALL,
+    HG_HOST_STALL,
+    HG_CONFIG_SKEW,
+    HG_NETWORK_STALL,
+    HG_LIBRARY_STALL,
+    HG_INIT_STALL,
+    HG_TEARDOWN_STALL,
+    HG_STRAGGLER,
+    HG_INCONCLUSIVE,
+    HG_HEALTHY,
+};
+
+enum hg_confidence {
+    HG_LOW,    // the best reading of evidence that allows others
+    HG_MEDIUM, // rests on one inference, or on a wait shorter than the timeout
+    HG_HIGH,   // recorded directly on both sides
+};
+
+extern const struct hg_names hg_verdicts, hg_confidences;
+
+struct hg_fact {
+    char *label; // "stuck", "rank 5"; empty to go on from the fact before
+    char *text;
+};
+
+struct hg_link {
+    int sender, receiver;
+    char *sender_host, *receiver_host;
+    int channel;
+    uint32_t step, steps; // the first that did not arrive, from 1, and how many there are
+    enum hg_stage stage;  // that the sender reached with it
+};
+
+// These ranks wait in one operation for those.
+struct hg_wait_edge {
+    hg_ranks waiters, awaited;
+    char *operation, *group;
+    int distance; // from the cause, 1 for its direct victims
+};
+
+struct hg_finding {
+    enum hg_verdict kind;
+    enum hg_confidence confidence;
+    hg_ranks culprits, victims;
+    char *summary, *action;
+    HG_ARRAY(struct hg_fact) evidence;
+    HG_ARRAY(struct hg_link) links;
+    HG_ARRAY(struct hg_wait_edge) waits; // nearest first
+
+    // The operation that it is about, if any.
+    const struct hg_group *group;
+    struct hg_op op;
+};
+
+struct hg_report {
+    enum hg_verdict verdict;
+    hg_ranks culprits;
+    HG_ARRAY(struct hg_finding *) findings;
+    hg_strings ruled_out;
+    hg_strings notes; // coverage, and what the evidence cannot show
+    int ranks, ranks_with_evidence;
+    int attempt, attempts;
+};
+
+HG_PRINTF(4)
+struct hg_finding *hg_add_finding(struct hg_report *report, enum hg_verdict kind,
+                                  enum hg_confidence confidence, const char *format, ...);
+HG_PRINTF(3)
+void hg_add_fact(struct hg_finding *finding, const char *label, const char *format, ...);
+HG_PRINTF(2) void hg_set_action(struct hg_finding *finding, const char *format, ...);
+HG_PRINTF(2) void hg_add_line(hg_strings *lines, const char *format, ...);
+
+static inline void hg_limit_confidence(struct hg_finding *finding, enum hg_confidence most) {
+    finding->confidence = HG_MIN(finding->confidence, most);
+}
+
+// Orders the findings, and derives the verdict and the culprits from them.
+void hg_report_conclude(struct hg_report *report);
+void hg_report_free(struct hg_report *report);

@@ -1,0 +1,153 @@
+#include "shift.h"
+
+#include "describe.h"
+#include "signature.h"
+
+#include <inttypes.h>
+
+enum {
+    LONGEST_SHIFT = 16
+};
+
+// 0 if the operation is not there.
+static uint64_t look_of(struct hg_lane_view *view, uint64_t seq) {
+    const struct hg_op *op = hg_view_op(view, seq);
+    return op ? hg_mix(hg_signature(op), hg_site_hash_of(view->member->rank, op)) | 1 : 0;
+}
+
+// Tries the idea that `shorter` is `longer` with `by` operations cut out. That needs the two to
+// match when shifted, from some place to their end, and not to match there unshifted.
+static struct hg_shift try_cut(struct hg_lane_view *longer, struct hg_lane_view *shorter,
+                               uint64_t by, uint64_t *support) {
+    uint64_t first = HG_MAX(hg_view_first(longer), hg_view_first(shorter));
+    uint64_t end =
+        HG_MIN(shorter->lane.issued, longer->lane.issued - HG_MIN(by, longer->lane.issued));
+    uint64_t seq = end, differs = 0;
+    for (; seq >= first && look_of(shorter, seq) == look_of(longer, seq + by); seq--)
+        if (look_of(shorter, seq) != look_of(longer, seq))
+            differs = seq;
+    bool in_step_before = seq < first || look_of(shorter, seq) == look_of(longer, seq);
+    *support = differs && in_step_before ? end - differs + 1 : 0;
+    return (struct hg_shift){differs, (int)by, seq < first && first > 1, seq + 1};
+}
+
+struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *suspect) {
+    struct hg_shift best = {0};
+    uint64_t most = 0, support;
+    for (uint64_t by = 1; by <= LONGEST_SHIFT; by++) {
+        struct hg_shift lacking = try_cut(usual, suspect, by, &support);
+        if (support > most) {
+            best = lacking;
+            most = support;
+        }
+        struct hg_shift extra = try_cut(suspect, usual, by, &support);
+        if (support > most) {
+            best = extra;
+            best.by = -extra.by;
+            most = support;
+        }
+    }
+    return best;
+}
+
+// Calls from a site, among a lane's first `upto` operations. Several numbers may name one site.
+static int64_t calls_from(struct hg_lane_view *view, uint64_t site_hash, uint64_t upto) {
+    const struct hg_detail *detail = hg_evidence_detail(view->member->rank->evidence, HG_STACKS);
+    int64_t calls = 0;
+    HG_EACH(tally, detail->tallies) {
+        const struct hg_site *site =
+            tally->comm == view->member->comm->number ? hg_detail_site(detail, tally->site) : NULL;
+        if (site && hg_site_hash(site) == site_hash)
+            calls += (int64_t)tally->calls;
+    }
+    for (uint64_t seq = view->lane.issued; seq > upto && seq >= hg_view_first(view); seq--)
+        calls -= hg_site_hash_of(view->member->rank, hg_view_op(view, seq)) == site_hash;
+    return calls;
+}
+
+const struct hg_site *hg_find_neglected_site(struct hg_lane_view *usual,
+                                             struct hg_lane_view *suspect, uint64_t *fewer) {
+    uint64_t upto = HG_MIN(usual->lane.issued, suspect->lane.issued);
+    if (hg_view_first(usual) > upto + 1 || hg_view_first(suspect) > upto + 1)
+        return NULL;
+    // A site that only the suspect uses is a branch of its own, as a root's broadcast often is.
+    HG_EACH(site, hg_evidence_detail(suspect->member->rank->evidence, HG_STACKS)->sites) {
+        if (calls_from(suspect, hg_site_hash(site), upto) > 0 &&
+            !calls_from(usual, hg_site_hash(site), UINT64_MAX))
+            return NULL;
+    }
+    const struct hg_site *neglected = NULL;
+    *fewer = 0;
+    HG_EACH(site, hg_evidence_detail(usual->member->rank->evidence, HG_STACKS)->sites) {
+        int64_t lacking = calls_from(usual, hg_site_hash(site), upto) -
+                          calls_from(suspect, hg_site_hash(site), upto);
+        if (lacking > (int64_t)*fewer) {
+            neglected = site;
+            *fewer = (uint64_t)lacking;
+        }
+    }
+    return neglected;
+}
+
+// The latest checkpoint that both kept and agree on, and the next that both kept.
+static uint64_t last_agreement(const struct hg_lane_view *usual, const struct hg_lane_view *suspect,
+                               bool by_sites, uint64_t *next) {
+    const struct hg_checkpoints *a = &usual->member->comm->checkpoints,
+                                *b = &suspect->member->comm->checkpoints;
+    uint64_t stride = HG_MAX(a->stride, b->stride), agreed = 0;
+    *next = HG_MIN(usual->lane.issued, suspect->lane.issued);
+    for (uint64_t seq = stride; a->stride && b->stride && seq > agreed && seq <= *next;
+         seq += stride) {
+        uint64_t i = seq / a->stride - 1, j = seq / b->stride - 1;
+        if (i >= HG_CHECKPOINTS || j >= HG_CHECKPOINTS)
+            break;
+        if (a->hash[i] != b->hash[j] || (by_sites && a->site_hash[i] != b->site_hash[j]))
+            *next = seq;
+        else
+            agreed = seq;
+    }
+    return agreed;
+}
+
+void hg_add_last_agreement_fact(struct hg_finding *finding, struct hg_lane_view *usual,
+                                struct hg_lane_view *suspect) {
+    uint64_t first = HG_MAX(hg_view_first(usual), hg_view_first(suspect)), next, fewer;
+    uint64_t agreed =
+        hg_is_collective(usual->kind) ? last_agreement(usual, suspect, false, &next) : 0;
+    uint64_t by_sites_next = 0,
+             by_sites = hg_is_collective(usual->kind)
+                            ? last_agreement(usual, suspect, true, &by_sites_next)
+                            : 0;
+    if (!hg_is_collective(usual->kind))
+        next = first;
+    else if (by_sites) // call sites never agree between ranks that run different code
+        agreed = by_sites, next = by_sites_next;
+    hg_add_fact(finding, "origin",
+                "between #%" PRIu64 " and #%" PRIu64
+                ", before the retained history; what is stuck now is not the origin",
+                agreed + 1, HG_MAX(HG_MIN(next, first), agreed + 1));
+    const struct hg_site *site =
+        hg_is_collective(usual->kind) ? hg_find_neglected_site(usual, suspect, &fewer) : NULL;
+    if (site)
+        hg_add_fact(finding, "", "rank %d has made %" PRIu64 " %s fewer from %s",
+                    suspect->member->rank->number, fewer, hg_plural(fewer, "call", "calls"),
+                    hg_say_site(site).text);
+}
+
+void hg_add_shift_facts(struct hg_finding *finding, const struct hg_shift *shift,
+                        struct hg_lane_view *usual, struct hg_lane_view *suspect) {
+    if (shift->truncated) {
+        hg_add_last_agreement_fact(finding, usual, suspect);
+        return;
+    }
+    struct hg_lane_view *longer = shift->by > 0 ? usual : suspect;
+    const struct hg_op *op = hg_view_op(longer, shift->seq);
+    int count = abs(shift->by);
+    hg_add_fact(finding, "origin", "rank %d %s %s%s", suspect->member->rank->number,
+                shift->by > 0 ? "skipped" : "has an extra",
+                op ? hg_say_call(longer->member, op).text : "operation",
+                count > 1 ? hg_words(", and %d more", count - 1).text : "");
+    if (shift->earliest < shift->seq)
+        hg_add_fact(finding, "", "or a look-alike: it is one of #%" PRIu64 " to #%" PRIu64,
+                    shift->earliest, shift->seq);
+}

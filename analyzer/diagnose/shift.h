@@ -1,0 +1,26 @@
+// Finds where one rank's sequence slipped against another's. When the skipped operation looks like
+// its neighbours, the arguments first differ long after it, or never, and only call sites tell.
+#pragma once
+
+#include "case.h"
+#include "model/lane.h"
+
+struct hg_shift {
+    uint64_t seq;   // the first place that is out of step
+    int by;         // operations that the suspect lacks; negative if it has extra ones; 0 if none
+    bool truncated; // it is out of step as far back as the ring goes
+    uint64_t earliest; // look-alikes from here to `seq` could each be the one
+};
+
+struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *suspect);
+
+// A call site that the suspect has used less often than its peer over its whole life, beyond what
+// being behind explains. NULL if there is none.
+const struct hg_site *hg_find_neglected_site(struct hg_lane_view *usual,
+                                             struct hg_lane_view *suspect, uint64_t *fewer);
+
+// States the shift, or where the lanes last agreed if it lies before the retained history.
+void hg_add_shift_facts(struct hg_finding *finding, const struct hg_shift *shift,
+                        struct hg_lane_view *usual, struct hg_lane_view *suspect);
+void hg_add_last_agreement_fact(struct hg_finding *finding, struct hg_lane_view *usual,
+                                struct hg_lane_view *suspect);

@@ -1,0 +1,15 @@
+// Sorts a folder's evidence into job attempts, with one piece per process.
+#pragma once
+
+#include "evidence.h"
+
+struct hg_attempt {
+    hg_evidence_list processes;
+    uint64_t started_us;
+};
+
+typedef HG_ARRAY(struct hg_attempt) hg_attempts;
+
+// Oldest first. The evidence stays the dossier's.
+hg_attempts hg_find_attempts(struct hg_dossier *dossier);
+void hg_attempts_free(hg_attempts *attempts);

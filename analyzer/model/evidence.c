@@ -1,0 +1,45 @@
+#include "evidence.h"
+
+const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth) {
+    if (evidence->deepen && evidence->depth < depth) {
+        evidence->deepen(evidence, depth, &evidence->deepen_error);
+        evidence->depth = depth;
+    }
+    return &evidence->detail;
+}
+
+void hg_evidence_free(struct hg_evidence *evidence) {
+    hg_snapshot_free(&evidence->snapshot);
+    hg_detail_free(&evidence->detail);
+    free(evidence->path);
+    free(evidence);
+}
+
+void hg_dossier_merge(struct hg_dossier *into, struct hg_dossier *from) {
+    HG_EACH(evidence, from->evidence)
+        *ADD(into->evidence) = *evidence;
+    HG_EACH(roster, from->rosters)
+        *ADD(into->rosters) = *roster;
+    HG_EACH(problem, from->problems)
+        *ADD(into->problems) = *problem;
+    from->evidence.count = from->rosters.count = from->problems.count = 0;
+    hg_dossier_free(from);
+}
+
+void hg_dossier_free(struct hg_dossier *dossier) {
+    HG_EACH(evidence, dossier->evidence)
+        hg_evidence_free(*evidence);
+    HG_EACH(roster, dossier->rosters)
+        free(roster->ranks.items);
+    free(dossier->evidence.items);
+    free(dossier->rosters.items);
+    hg_strings_free(&dossier->problems);
+    *dossier = (struct hg_dossier){0};
+}
+
+uint64_t hg_last_seen_us(const struct hg_evidence *evidence) {
+    const struct hg_process *process = &evidence->snapshot.process;
+    if (process->fate == HG_RUNNING)
+        return evidence->snapshot.time_us;
+    return HG_MAX(HG_MAX(process->heartbeat_us, process->ended_us), process->progress_us);
+}

@@ -1,0 +1,67 @@
+// What the readers fill and diagnosis starts from: one snapshot per process and file.
+#pragma once
+
+#include "support/containers.h"
+
+// What a kind of evidence can tell. Diagnosis concludes nothing from what it cannot.
+struct hg_sight {
+    bool arguments;  // each operation's count and type
+    bool lifetime;   // lane hashes and `prior` cover every operation since the start
+    bool completion; // unfinished operations are listed; otherwise there are only counts
+    bool start;      // `enqueued` means that the GPU has not reached it
+    bool ages;       // times say how long something has waited; otherwise any wait is a stall
+};
+
+struct hg_source {
+    const char *name;        // as in "8 Hangar dumps"
+    const char *cannot_show; // one sentence for the report, or NULL
+};
+
+enum hg_depth {
+    HG_SNAPSHOT,
+    HG_STACKS, // and sites, tallies and checkpoints
+    HG_HISTORY,
+};
+
+struct hg_evidence {
+    const struct hg_source *source;
+    char *path;
+    struct hg_sight sees;
+    struct hg_snapshot snapshot;
+    struct hg_detail detail;
+    enum hg_depth depth; // how much of `detail` is there
+    // Reads more of the file into `detail`. NULL if there is no more.
+    bool (*deepen)(struct hg_evidence *evidence, enum hg_depth depth, struct hg_error *error);
+    struct hg_error deepen_error;
+
+    struct hg_member *members; // set by the job: one per communicator of the snapshot
+};
+
+// A communicator's global ranks in its own order, where the evidence states them.
+struct hg_roster {
+    uint64_t comm_id;
+    hg_ranks ranks;
+};
+
+typedef HG_ARRAY(struct hg_evidence *) hg_evidence_list;
+
+struct hg_dossier {
+    hg_evidence_list evidence;
+    HG_ARRAY(struct hg_roster) rosters;
+    hg_strings problems; // each names a file that could not be used, and why
+};
+
+// The detail, read to at least that depth if the file allows.
+const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth);
+
+void hg_evidence_free(struct hg_evidence *evidence);
+// Moves everything out of `from`.
+void hg_dossier_merge(struct hg_dossier *into, struct hg_dossier *from);
+void hg_dossier_free(struct hg_dossier *dossier);
+
+// The last moment at which the process is known to have run, by its own clock.
+uint64_t hg_last_seen_us(const struct hg_evidence *evidence);
+
+static inline uint64_t hg_comm_key(const struct hg_comm *comm) {
+    return comm->id ? comm->id : comm->library_hash;
+}

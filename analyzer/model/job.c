@@ -1,0 +1,335 @@
+#include "job.h"
+
+#include "numbering.h"
+#include "signature.h"
+
+#include <string.h>
+
+// Members leave an init within about this of each other.
+#define INIT_SPREAD_US HG_SECOND
+
+struct hg_member *hg_member_of(const struct hg_evidence *evidence, uint32_t comm_number) {
+    const struct hg_comm *comm = hg_snapshot_comm(&evidence->snapshot, comm_number);
+    return comm ? &evidence->members[comm - evidence->snapshot.comms.items] : NULL;
+}
+
+struct hg_member *hg_member_in(const struct hg_rank *rank, const struct hg_group *group) {
+    HG_EACH(member, rank->members) {
+        if ((*member)->group == group)
+            return *member;
+    }
+    return NULL;
+}
+
+struct hg_seat hg_seat_at(const struct hg_group *group, int place) {
+    return group && place >= 0 && place < group->size ? group->seats[place] : (struct hg_seat){0};
+}
+
+// A member seen through the plugin alone has only the library's hash, which the others also know.
+static struct hg_map ids_by_library_hash(const struct hg_job *job) {
+    struct hg_map ids = {0};
+    HG_EACH(evidence, job->processes) {
+        HG_EACH(comm, (*evidence)->snapshot.comms) {
+            if (comm->id && comm->library_hash)
+                hg_map_put(&ids, comm->library_hash, comm);
+        }
+    }
+    return ids;
+}
+
+static void join_groups(struct hg_job *job, struct hg_map *groups) {
+    struct hg_map aliases = ids_by_library_hash(job);
+    HG_EACH(process, job->processes) {
+        struct hg_evidence *evidence = *process;
+        evidence->members = NEW(struct hg_member, evidence->snapshot.comms.count);
+        struct hg_member *member = evidence->members;
+        HG_EACH(comm, evidence->snapshot.comms) {
+            const struct hg_comm *alias =
+                comm->id ? NULL : hg_map_get(&aliases, comm->library_hash);
+            uint64_t key = hg_comm_key(alias ? alias : comm);
+            member->comm = comm;
+            if (key && comm->rank >= 0 && comm->rank < comm->size && comm->size <= HG_MAX_RANKS) {
+                member->group = hg_map_get(groups, key);
+                if (!member->group) {
+                    member->group = *ADD(job->groups) = NEW(struct hg_group, 1);
+                    member->group->key = key;
+                    hg_map_put(groups, key, member->group);
+                }
+                *ADD(member->group->members) = member;
+            }
+            member++;
+        }
+    }
+    hg_map_free(&aliases);
+}
+
+// Members that disagree on the size or claim one seat are a finding, not an error here.
+static void seat_members(struct hg_group *group) {
+    int lead = 0;
+    HG_EACH(member, group->members) {
+        if (lead == 0)
+            group->size = (*member)->comm->size;
+        lead += (*member)->comm->size == group->size ? 1 : -1;
+    }
+    group->seats = NEW(struct hg_seat, group->size);
+    HG_EACH(member, group->members) {
+        if ((*member)->comm->rank < group->size)
+            group->seats[(*member)->comm->rank].member = *member;
+    }
+}
+
+static bool is_forming(const struct hg_group *group) {
+    HG_EACH(member, group->members) {
+        if ((*member)->comm->ready_us || (*member)->comm->phase == HG_READY)
+            return false;
+    }
+    return true;
+}
+
+// Fills the empty seats if the others lie on a line, rank = first + stride * seat. Two points
+// always do, so they count only where the line has to hit ranks that left no evidence.
+static bool infer_from_stride(struct hg_job *job, struct hg_group *group) {
+    int known = 0, first_seat = 0, first = 0, stride = 1;
+    for (int seat = 0; seat < group->size; seat++) {
+        const struct hg_rank *rank = group->seats[seat].rank;
+        if (rank && known == 0)
+            first_seat = seat, first = rank->number;
+        if (rank && known == 1)
+            stride = (rank->number - first) / (seat - first_seat);
+        if (rank && rank->number != first + (int64_t)stride * (seat - first_seat))
+            return false;
+        known += rank != NULL;
+    }
+    bool forming = is_forming(group), whole_job = group->size == job->rank_count;
+    if (!whole_job && known < (forming ? 3 : 2))
+        return false;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int seat = 0; seat < group->size; seat++) {
+            int64_t number = first + (int64_t)stride * (seat - first_seat);
+            if (number < 0 || number >= job->rank_count ||
+                (!forming && !whole_job && !group->seats[seat].rank && job->ranks[number].evidence))
+                return false;
+            if (pass == 1)
+                group->seats[seat].rank = &job->ranks[number];
+        }
+    }
+    return true;
+}
+
+// Which absentee has which seat stays a guess, but together they are the right ones.
+static void infer_by_elimination(struct hg_job *job, struct hg_group *group,
+                                 const hg_ranks *silent) {
+    hg_ranks seated = hg_group_ranks(group), absent = {0};
+    size_t empty = (size_t)group->size - seated.count;
+    if (group->size == job->rank_count) {
+        HG_EACH_RANK(rank, job) {
+            if (!hg_ranks_have(&seated, rank->number))
+                *ADD(absent) = rank->number;
+        }
+    } else if (silent->count == empty && !is_forming(group)) {
+        hg_ranks_merge(&absent, silent);
+    }
+    size_t next = 0;
+    for (int seat = 0; absent.count == empty && next < absent.count && seat < group->size; seat++)
+        if (!group->seats[seat].rank)
+            group->seats[seat].rank = &job->ranks[absent.items[next++]];
+    free(seated.items);
+    free(absent.items);
+}
+
+static void name_seats(struct hg_job *job, struct hg_group *group, const struct hg_roster *roster,
+                       const hg_ranks *silent) {
+    bool complete = true;
+    for (int place = 0; place < group->size; place++) {
+        struct hg_seat *seat = &group->seats[place];
+        if (seat->member)
+            seat->rank = seat->member->rank;
+        else if (roster && (size_t)place < roster->ranks.count && roster->ranks.items[place] >= 0 &&
+                 roster->ranks.items[place] < job->rank_count)
+            seat->rank = &job->ranks[roster->ranks.items[place]];
+        complete &= seat->rank != NULL;
+    }
+    if (!complete && !infer_from_stride(job, group))
+        infer_by_elimination(job, group, silent);
+}
+
+static uint64_t clock_key(const struct hg_rank *rank) {
+    const struct hg_process *process = hg_process_of(rank);
+    const char *name = process->clock[0] ? process->clock : process->host;
+    return hg_hash_bytes(0, name, strlen(name));
+}
+
+static int compare_group_sizes(const void *left, const void *right) {
+    const struct hg_group *a = *(struct hg_group *const *)left,
+                          *b = *(struct hg_group *const *)right;
+    return a->size != b->size ? HG_COMPARE(b->size, a->size) : HG_COMPARE(a->key, b->key);
+}
+
+// Ties the clocks of a group's members to the first one that is already tied.
+static bool align_group(const struct hg_group *group, struct hg_map *aligned) {
+    const struct hg_member *reference = NULL;
+    HG_EACH(member, group->members) {
+        if (reference || !(*member)->comm->ready_us)
+            continue;
+        if (!aligned->count)
+            hg_map_put(aligned, clock_key((*member)->rank), (*member)->rank);
+        if (hg_map_get(aligned, clock_key((*member)->rank)))
+            reference = *member;
+    }
+    if (!reference)
+        return false;
+    size_t before = aligned->count;
+    const struct hg_rank *keeper = hg_map_get(aligned, clock_key(reference->rank));
+    uint64_t ready_us = hg_job_time(keeper, reference->comm->ready_us);
+    HG_EACH(member, group->members) {
+        struct hg_rank *rank = (*member)->rank;
+        if ((*member)->comm->ready_us && !hg_map_get(aligned, clock_key(rank))) {
+            rank->clock_offset_us = (int64_t)(ready_us - (*member)->comm->ready_us);
+            hg_map_put(aligned, clock_key(rank), rank);
+        }
+    }
+    return aligned->count > before;
+}
+
+// Node clocks differ, but a communicator becomes ready on all its members at nearly one moment.
+static void align_clocks(struct hg_job *job) {
+    enum {
+        MAX_ROUNDS = 8
+    };
+    struct hg_map aligned = {0};
+    bool grew = true;
+    for (int round = 0; grew && round < MAX_ROUNDS; round++) {
+        grew = false;
+        HG_EACH(group, job->groups)
+            grew |= align_group(*group, &aligned);
+    }
+    HG_EACH_RANK(rank, job) {
+        const struct hg_rank *keeper =
+            rank->evidence ? hg_map_get(&aligned, clock_key(rank)) : NULL;
+        if (keeper)
+            rank->clock_offset_us = keeper->clock_offset_us;
+    }
+    hg_map_free(&aligned);
+}
+
+// Under PXN a neighbour's proxy thread runs a rank's transfers. They go back to that rank.
+static void return_foreign_transfers(struct hg_job *job) {
+    struct hg_map by_pid = {0};
+    HG_EACH_RANK(rank, job) {
+        if (rank->evidence)
+            hg_map_put(&by_pid, hg_mix(clock_key(rank), (uint32_t)hg_process_of(rank)->pid),
+                       rank->evidence);
+    }
+    HG_EACH_RANK(rank, job) {
+        hg_proxy_ops *own = rank->evidence ? &rank->evidence->snapshot.proxy : &(hg_proxy_ops){0};
+        size_t kept = 0;
+        HG_EACH(proxy, *own) {
+            struct hg_evidence *owner =
+                hg_map_get(&by_pid, hg_mix(clock_key(rank), (uint32_t)proxy->pid));
+            if (owner && owner != rank->evidence)
+                *ADD(owner->snapshot.proxy) = *proxy;
+            else
+                own->items[kept++] = *proxy;
+        }
+        own->count = kept;
+    }
+    hg_map_free(&by_pid);
+}
+
+void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
+                  const struct hg_dossier *dossier) {
+    *job = (struct hg_job){.processes = attempt->processes};
+    struct hg_map groups = {0}, rosters = {0};
+    join_groups(job, &groups);
+    HG_EACH(group, job->groups)
+        seat_members(*group);
+    int least_rank_count = 0;
+    HG_EACH(roster, dossier->rosters) {
+        if (!hg_map_get(&groups, roster->comm_id))
+            continue;
+        hg_map_put(&rosters, roster->comm_id, roster);
+        HG_EACH(rank, roster->ranks)
+            least_rank_count = HG_MAX(least_rank_count, HG_MIN(*rank, HG_MAX_RANKS - 1) + 1);
+    }
+    hg_number_ranks(job, least_rank_count);
+    hg_ranks silent = {0};
+    HG_EACH_RANK(rank, job) {
+        if (!rank->evidence)
+            *ADD(silent) = rank->number;
+    }
+    HG_EACH(group, job->groups)
+        name_seats(job, *group, hg_map_get(&rosters, (*group)->key), &silent);
+    HG_SORT(job->groups, compare_group_sizes);
+    align_clocks(job);
+    return_foreign_transfers(job);
+    free(silent.items);
+    hg_map_free(&groups);
+    hg_map_free(&rosters);
+}
+
+void hg_job_free(struct hg_job *job) {
+    HG_EACH(group, job->groups) {
+        free((*group)->seats);
+        free((*group)->members.items);
+        free(*group);
+    }
+    HG_EACH_RANK(rank, job)
+        free(rank->members.items);
+    HG_EACH(evidence, job->processes) {
+        free((*evidence)->members);
+        (*evidence)->members = NULL;
+    }
+    free(job->groups.items);
+    free(job->ranks);
+    *job = (struct hg_job){0};
+}
+
+uint64_t hg_job_time(const struct hg_rank *rank, uint64_t own_time_us) {
+    return own_time_us + (uint64_t)rank->clock_offset_us;
+}
+
+uint64_t hg_clock_doubt_us(const struct hg_rank *a, const struct hg_rank *b) {
+    return clock_key(a) == clock_key(b) ? 0 : INIT_SPREAD_US;
+}
+
+hg_ranks hg_group_ranks(const struct hg_group *group) {
+    hg_ranks ranks = {0};
+    for (int seat = 0; seat < group->size; seat++)
+        if (group->seats[seat].rank)
+            *ADD(ranks) = group->seats[seat].rank->number;
+    hg_ranks_tidy(&ranks);
+    return ranks;
+}
+
+struct hg_words hg_say_group(const struct hg_group *group) {
+    if (!group)
+        return hg_words("an unnamed communicator");
+    hg_ranks ranks = hg_group_ranks(group);
+    const char *name = group->members.items[0]->comm->name;
+    size_t unknown = (size_t)group->size - ranks.count;
+    struct hg_words words =
+        hg_words("%s%s{%s%s}", name, name[0] ? " " : "", hg_say_numbers(&ranks).text,
+                 unknown ? hg_words(" and %zu unknown", unknown).text : "");
+    free(ranks.items);
+    return words;
+}
+
+struct hg_words hg_variable(const struct hg_evidence *evidence, const char *name) {
+    size_t length = strlen(name);
+    for (const char *line = evidence->snapshot.environment; line && *line;) {
+        size_t end = strcspn(line, "\n");
+        if (strncmp(line, name, length) == 0 && line[length] == '=')
+            return hg_words("%.*s", (int)(end - length - 1), line + length + 1);
+        line += end + (line[end] != '\0');
+    }
+    return hg_words("%s", "");
+}
+
+struct hg_words hg_say_host(const struct hg_rank *rank) {
+    if (!rank->evidence || !hg_process_of(rank)->host[0])
+        return hg_words("an unknown host");
+    struct hg_words id = hg_variable(rank->evidence, "NCCL_HOSTID");
+    const char *host = hg_process_of(rank)->host;
+    return id.text[0] && strcmp(id.text, host) != 0 ? hg_words("%s (%s)", host, id.text)
+                                                    : hg_words("%s", host);
+}

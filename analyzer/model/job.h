@@ -1,0 +1,79 @@
+// One attempt of a job: its global ranks, and its communicators joined across processes.
+// Diagnosis sees this and nothing else.
+#pragma once
+
+#include "attempts.h"
+#include "support/words.h"
+
+enum {
+    HG_MAX_RANKS = 1 << 21
+};
+
+// One rank's place in one communicator.
+struct hg_member {
+    struct hg_rank *rank;
+    struct hg_group *group; // NULL while a split has not told its size
+    struct hg_comm *comm;
+};
+
+struct hg_rank {
+    int number;
+    int device;
+    struct hg_evidence *evidence; // NULL if it left none
+    HG_ARRAY(struct hg_member *) members;
+    struct hg_rank *sibling; // the next rank of the same process, in a circle
+    int64_t clock_offset_us; // added to its times to compare them with other hosts'
+};
+
+struct hg_seat {
+    struct hg_member *member; // NULL if no evidence shows it
+    struct hg_rank *rank;     // NULL if it cannot be inferred either
+};
+
+// A communicator as the whole job sees it.
+struct hg_group {
+    uint64_t key;
+    int size;
+    struct hg_seat *seats; // in the communicator's own order
+    HG_ARRAY(struct hg_member *) members;
+};
+
+struct hg_job {
+    struct hg_rank *ranks; // by global rank
+    int rank_count;
+    int ranks_with_evidence;
+    HG_ARRAY(struct hg_group *) groups;
+    hg_evidence_list processes;
+};
+
+// The job borrows the evidence, and must be freed before another is built from it.
+void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
+                  const struct hg_dossier *dossier);
+void hg_job_free(struct hg_job *job);
+
+#define HG_EACH_RANK(rank, job)                                                                    \
+    for (struct hg_rank *rank = (job)->ranks; (rank) < (job)->ranks + (job)->rank_count; (rank)++)
+
+static inline struct hg_process *hg_process_of(const struct hg_rank *rank) {
+    return &rank->evidence->snapshot.process;
+}
+
+// The member that an operation or record of this process belongs to, or NULL.
+struct hg_member *hg_member_of(const struct hg_evidence *evidence, uint32_t comm_number);
+// NULL if the rank is not in that group.
+struct hg_member *hg_member_in(const struct hg_rank *rank, const struct hg_group *group);
+// An empty seat if there is no such place.
+struct hg_seat hg_seat_at(const struct hg_group *group, int place);
+
+// A time of this rank's on the job's common clock, and how far two ranks' may still be off.
+uint64_t hg_job_time(const struct hg_rank *rank, uint64_t own_time_us);
+uint64_t hg_clock_doubt_us(const struct hg_rank *a, const struct hg_rank *b);
+
+// Its known global ranks, tidy. The caller frees them.
+hg_ranks hg_group_ranks(const struct hg_group *group);
+// "{0,2,4,6}", after its name if it has one.
+struct hg_words hg_say_group(const struct hg_group *group);
+// The node as NCCL knows it.
+struct hg_words hg_say_host(const struct hg_rank *rank);
+// The value of one of the variables that a dump stores. Empty if it was not set.
+struct hg_words hg_variable(const struct hg_evidence *evidence, const char *name);

@@ -1,0 +1,88 @@
+#include "lane.h"
+
+#include "signature.h"
+
+struct hg_lane_view hg_view_lane(const struct hg_member *member, enum hg_kind kind, int peer) {
+    const struct hg_lane *lane =
+        hg_snapshot_lane(&member->rank->evidence->snapshot, member->comm->number, kind, peer);
+    return (struct hg_lane_view){member, kind, peer, lane ? *lane : (struct hg_lane){0}};
+}
+
+void hg_view_free(struct hg_lane_view *view) {
+    free(view->steps.items);
+}
+
+static bool is_in_lane(const struct hg_lane_view *view, const struct hg_op *op, uint64_t seq) {
+    return op->seq == seq && op->comm == view->member->comm->number &&
+           hg_lane_key(op->kind, op->peer) == hg_lane_key(view->kind, view->peer);
+}
+
+static const struct hg_op *find_pending(const struct hg_lane_view *view, uint64_t seq) {
+    HG_EACH(op, view->member->rank->evidence->snapshot.pending) {
+        if (is_in_lane(view, op, seq))
+            return op;
+    }
+    return NULL;
+}
+
+static void open_history(struct hg_lane_view *view) {
+    if (view->opened)
+        return;
+    view->opened = true;
+    const hg_ops *history = &hg_evidence_detail(view->member->rank->evidence, HG_HISTORY)->history;
+    uint64_t seq = view->lane.issued, hash = view->lane.hash;
+    for (size_t i = history->count; i-- > 0 && seq;) {
+        const struct hg_op *op = &history->items[i];
+        if (is_in_lane(view, op, seq)) {
+            hash = hg_unroll(hash, hg_signature(op));
+            *ADD(view->steps) = (struct hg_lane_step){op, hash};
+            seq--;
+        }
+    }
+}
+
+static const struct hg_lane_step *find_step(struct hg_lane_view *view, uint64_t seq) {
+    open_history(view);
+    uint64_t back = view->lane.issued - seq;
+    return back < view->steps.count ? &view->steps.items[back] : NULL;
+}
+
+const struct hg_op *hg_view_op(struct hg_lane_view *view, uint64_t seq) {
+    if (!seq || seq > view->lane.issued)
+        return NULL;
+    const struct hg_lane_step *step = view->opened ? find_step(view, seq) : NULL;
+    const struct hg_op *pending = step ? NULL : find_pending(view, seq);
+    if (!step && !pending)
+        step = find_step(view, seq);
+    return step ? step->op : pending;
+}
+
+bool hg_view_hash(struct hg_lane_view *view, uint64_t seq, uint64_t *hash) {
+    if (seq > view->lane.issued || !view->member->rank->evidence->sees.lifetime)
+        return false;
+    *hash = seq ? view->lane.hash : 0;
+    if (!seq || seq == view->lane.issued)
+        return true;
+    const struct hg_lane_step *step = view->opened ? find_step(view, seq + 1) : NULL;
+    const struct hg_op *pending = step ? NULL : find_pending(view, seq + 1);
+    if (!step && !pending)
+        step = find_step(view, seq + 1);
+    if (step || pending)
+        *hash = step ? step->prior : pending->prior;
+    return step || pending;
+}
+
+uint64_t hg_view_first(struct hg_lane_view *view) {
+    open_history(view);
+    return view->lane.issued + 1 - view->steps.count;
+}
+
+const struct hg_site *hg_site_of(const struct hg_rank *rank, const struct hg_op *op) {
+    return op && op->site ? hg_detail_site(hg_evidence_detail(rank->evidence, HG_STACKS), op->site)
+                          : NULL;
+}
+
+uint64_t hg_site_hash_of(const struct hg_rank *rank, const struct hg_op *op) {
+    const struct hg_site *site = hg_site_of(rank, op);
+    return site ? hg_site_hash(site) : 0;
+}

@@ -1,0 +1,34 @@
+// One member's view of a sequence that must agree between ranks. The dump's history is opened only
+// when its first part cannot answer.
+#pragma once
+
+#include "job.h"
+
+struct hg_lane_view {
+    const struct hg_member *member;
+    enum hg_kind kind; // any collective, or HG_SEND or HG_RECV
+    int peer;
+    struct hg_lane lane;
+
+    // The unbroken run of operations that ends with the lane's last.
+    bool opened;
+    HG_ARRAY(struct hg_lane_step {
+        const struct hg_op *op;
+        uint64_t prior;
+    }) steps; // latest first
+};
+
+struct hg_lane_view hg_view_lane(const struct hg_member *member, enum hg_kind kind, int peer);
+void hg_view_free(struct hg_lane_view *view);
+
+// NULL if it has left the ring, or was never issued.
+const struct hg_op *hg_view_op(struct hg_lane_view *view, uint64_t seq);
+// The lane's hash after `seq` operations. False if that is not known.
+bool hg_view_hash(struct hg_lane_view *view, uint64_t seq, uint64_t *hash);
+// The oldest operation that is still there, or one past the last if none is.
+uint64_t hg_view_first(struct hg_lane_view *view);
+
+// NULL if the operation has none.
+const struct hg_site *hg_site_of(const struct hg_rank *rank, const struct hg_op *op);
+// 0 likewise.
+uint64_t hg_site_hash_of(const struct hg_rank *rank, const struct hg_op *op);

@@ -1,0 +1,1 @@
+target_sources(hangar_analyzer PRIVATE hangar_dump.c input.c readers.c)

@@ -1,0 +1,32 @@
+// A file's content, unpacked as it is needed.
+#pragma once
+
+#include "text.h"
+
+#include <zstd.h>
+
+#define HG_MAX_INPUT_BYTES ((size_t)1 << 30)
+
+struct hg_input {
+    const char *path;
+    char *text; // what has been read so far, with a NUL after it
+    size_t size;
+    bool at_end;
+    bool failed; // `error` says why; `text` holds what came before
+    struct hg_error error;
+
+    int fd;
+    size_t capacity;
+    ZSTD_DCtx *zstd; // NULL for a plain file
+    bool in_frame;
+    char packed[16 << 10];
+    ZSTD_inBuffer unread;
+};
+
+// Also reads the first part, by which a reader knows its format.
+bool hg_input_open(struct hg_input *input, const char *path);
+// Reads more. False at the end, and on a failure.
+bool hg_input_more(struct hg_input *input);
+// Reads to the end. False on a failure.
+bool hg_input_all(struct hg_input *input);
+void hg_input_close(struct hg_input *input);
