@@ -1,0 +1,16 @@
+// Hands a finished simulation's dumps to the analyzer.
+#pragma once
+
+#include "diagnose/diagnose.h"
+#include "job.h"
+
+struct sim_diagnosis {
+    struct hg_dossier dossier;
+    struct hg_analysis analysis;
+    struct hg_error error;
+};
+
+// Takes the job's dumps. With a folder they are written there and read back, and with `keep` left.
+bool sim_diagnose(struct sim_job *job, const char *folder, bool keep,
+                  struct sim_diagnosis *diagnosis);
+void sim_diagnosis_free(struct sim_diagnosis *diagnosis);

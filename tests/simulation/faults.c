@@ -1,0 +1,89 @@
+#include "faults.h"
+
+#include "programs.h"
+
+const char *const sim_fault_names[SIM_FAULT_KINDS] = {
+    "host stall",      "gpu stall",     "library stall", "death",          "freeze",
+    "early exit",      "lost evidence", "init stall",    "teardown stall", "stuck argument",
+    "silent argument", "skipped call",  "extra call",    "swapped order",  "config skew",
+    "dead link",       "straggler"};
+
+static int count_shared(const struct sim_comm *one, const struct sim_comm *other) {
+    int shared = 0;
+    for (int place = 0; place < one->size; place++)
+        shared += other->place_of[one->members[place].rank] >= 0;
+    return shared;
+}
+
+// Another order can only block where a second rank is in both communicators.
+static bool can_swap(const struct sim_scenario *s, const struct sim_fault *fault) {
+    if ((size_t)fault->phase + 1 == s->phases.count)
+        return false;
+    const struct sim_phase *first = &s->phases.items[fault->phase], *second = first + 1;
+    return first->axis != second->axis && first->pattern == SIM_COLLECTIVE &&
+           second->pattern == SIM_COLLECTIVE &&
+           count_shared(s->comms[first->axis][fault->rank], s->comms[second->axis][fault->rank]) >
+               1;
+}
+
+static bool fits(const struct sim_scenario *s, struct sim_fault *fault) {
+    const struct sim_phase *phase = &s->phases.items[fault->phase];
+    const struct sim_comm *comm = s->comms[phase->axis][fault->rank];
+    bool is_collective = phase->pattern == SIM_COLLECTIVE;
+    HG_EACH(other, s->faults) {
+        if (sim_fault_is_on(s, other, fault->rank) || sim_fault_is_on(s, fault, other->rank))
+            return false;
+    }
+    if (!sim_has_part_in(s, phase, fault->rank))
+        return false;
+    switch (fault->kind) {
+    case SIM_GPU_STALL: return !s->setup.blocking;
+    case SIM_SKIPPED_CALL:
+    case SIM_EXTRA_CALL: return is_collective;
+    case SIM_SWAPPED_ORDER: return can_swap(s, fault);
+    case SIM_CONFIG_SKEW: return phase->call.kind == HG_ALL_REDUCE;
+    case SIM_DEAD_LINK:
+        fault->receiver = comm->members[(comm->place_of[fault->rank] + 1) % comm->size].rank;
+        return (is_collective || phase->pattern == SIM_TO_NEXT) &&
+               (sim_is_remote(s->job, fault->rank, fault->receiver) || fault->variant == 0);
+    default: return true;
+    }
+}
+
+// Two faults mostly come close together, or the first would stop the job before the second.
+static struct sim_fault draw(struct sim_scenario *s, enum sim_fault_kind kind) {
+    uint64_t *random = &s->random;
+    struct sim_fault fault = {kind};
+    fault.rank = (int)sim_between(random, 0, s->setup.ranks - 1);
+    fault.iteration = (int)sim_between(random, 0, s->iterations - 2);
+    fault.phase = (int)sim_between(random, 0, s->phases.count - 1);
+    fault.variant = (int)sim_between(random, 0, 5);
+    fault.delay_us = sim_between(random, 150, 500) * HG_MS;
+    fault.whole_host = kind == SIM_LOST_EVIDENCE && fault.variant < 2 &&
+                       s->setup.ranks >= 3 * s->setup.ranks_per_host;
+    if (s->faults.count && sim_chance(random, 85)) {
+        fault.iteration = s->faults.items[0].iteration;
+        if (sim_chance(random, 60))
+            fault.phase = s->faults.items[0].phase;
+    }
+    return fault;
+}
+
+void sim_draw_fault(struct sim_scenario *s) {
+    for (;;) {
+        enum sim_fault_kind kind = sim_between(&s->random, 0, SIM_FAULT_KINDS - 1);
+        // These two stop the job where no other kind can strike, so they often come in pairs.
+        enum sim_fault_kind first = s->faults.count ? s->faults.items[0].kind : kind;
+        if ((first == SIM_INIT_STALL || first == SIM_TEARDOWN_STALL) && sim_chance(&s->random, 40))
+            kind = first;
+        for (int tries = 0; tries < 30; tries++) {
+            struct sim_fault fault = draw(s, kind);
+            if (!fits(s, &fault))
+                continue;
+            if (kind == SIM_TEARDOWN_STALL)
+                s->farewell = SIM_FINALIZE_AND_EXIT;
+            *ADD(s->faults) = fault;
+            return;
+        }
+    }
+}

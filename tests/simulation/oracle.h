@@ -1,0 +1,50 @@
+// What a report on a scenario may and must say, from the ground truth alone.
+//
+// Who may be blamed:
+//  1. The rank of any injected fault, and both ends of a dead link.
+//  2. Where ranks disagree and the faultless ones that have spoken are no majority: those too, as
+//     the other side of the tie or the other end of the pair, and any cycle through the fault.
+// Everyone else is innocent.
+//
+// A fault is effective, and must be reported with a kind that the design allows for it, if it
+// struck and anyone could tell:
+//  3. An absent rank: a live peer waits for it directly, and it is not itself held up by another.
+//  4. A disagreement: it is the first on its lane, and a peer's evidence has the other version.
+//     With no such position, as when look-alikes shift or the order is swapped, the rank is on a
+//     cycle of waits and no other fault has struck.
+//  5. Another algorithm or a dead link: all entered and agree, and the operation hangs on it. A
+//     link has culprits only where proxy records show it.
+//  6. A straggler: the job does not hang, and nobody is slower.
+//  7. Whatever alone has struck a job that hangs. If several have and none is effective, the report
+//     must still name one of them.
+// A job in which nothing hangs, disagrees or straggles is healthy.
+#pragma once
+
+#include "diagnose/report.h"
+#include "scenario.h"
+
+struct sim_duty {
+    const struct sim_fault *fault;
+    bool struck, effective;
+    uint32_t kinds;    // one bit for each verdict that fits
+    hg_ranks culprits; // that a finding of such a kind must name
+};
+
+struct sim_expectation {
+    HG_ARRAY(struct sim_duty) duties;
+    hg_ranks blamable;
+    bool hung, preempted;
+};
+
+enum sim_grade {
+    SIM_EXACT,
+    SIM_INEXACT,
+    SIM_UNJUST, // an innocent rank is blamed
+};
+
+// For a scenario whose job has run.
+void sim_expect(const struct sim_scenario *scenario, struct sim_expectation *expectation);
+enum sim_grade sim_grade(const struct sim_expectation *expectation, const struct hg_report *report,
+                         struct hg_error *reason);
+void sim_expectation_print(FILE *out, const struct sim_expectation *expectation);
+void sim_expectation_free(struct sim_expectation *expectation);

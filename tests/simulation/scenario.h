@@ -1,0 +1,94 @@
+// A random training job on a tensor, data and pipeline mesh, with its injected faults.
+#pragma once
+
+#include "job.h"
+
+#include <stdio.h>
+
+enum sim_axis {
+    SIM_WORLD,
+    SIM_TENSOR,
+    SIM_DATA,
+    SIM_PIPELINE,
+    SIM_EXPERT, // a second communicator over the data groups
+    SIM_AXES,
+};
+
+enum sim_pattern {
+    SIM_COLLECTIVE,
+    SIM_FROM_PREVIOUS,
+    SIM_TO_NEXT,
+    SIM_FROM_NEXT,
+    SIM_TO_PREVIOUS,
+    SIM_EXCHANGE, // a group of sends and receives with every member
+};
+
+// One communication of the training step that every rank repeats.
+struct sim_phase {
+    enum sim_axis axis;
+    enum sim_pattern pattern;
+    struct sim_step call;
+    int copies; // launched as one group
+};
+
+enum sim_fault_kind {
+    SIM_HOST_STALL,
+    SIM_GPU_STALL,
+    SIM_LIBRARY_STALL,
+    SIM_DEATH,
+    SIM_FROZEN,
+    SIM_EARLY_EXIT,
+    SIM_LOST_EVIDENCE,
+    SIM_INIT_STALL,
+    SIM_TEARDOWN_STALL,
+    SIM_STUCK_ARGUMENT,
+    SIM_SILENT_ARGUMENT,
+    SIM_SKIPPED_CALL,
+    SIM_EXTRA_CALL,
+    SIM_SWAPPED_ORDER,
+    SIM_CONFIG_SKEW,
+    SIM_DEAD_LINK,
+    SIM_STRAGGLER,
+    SIM_FAULT_KINDS,
+};
+
+extern const char *const sim_fault_names[SIM_FAULT_KINDS];
+
+struct sim_fault {
+    enum sim_fault_kind kind;
+    int rank, iteration, phase;
+    int variant;
+    bool whole_host;
+    int receiver;      // of a dead link
+    uint64_t delay_us; // of a straggler, in each iteration
+    size_t step;       // where it stands in the rank's program
+};
+
+enum sim_farewell {
+    SIM_JUST_EXIT,
+    SIM_DESTROY_AND_EXIT,
+    SIM_FINALIZE_AND_EXIT,
+    SIM_STAY_IDLE,
+};
+
+struct sim_scenario {
+    uint64_t random;
+    struct sim_setup setup;
+    int sizes[SIM_AXES];
+    int iterations;
+    int sync_period; // in iterations; 0 for after every call
+    bool permuted, split;
+    enum sim_farewell farewell;
+    HG_ARRAY(struct sim_phase) phases;
+    HG_ARRAY(struct sim_fault) faults;
+
+    struct sim_job *job;
+    struct sim_comm **comms[SIM_AXES]; // by rank; NULL on an axis of size 1
+};
+
+// Draws a scenario and builds its job, ready to run.
+void sim_scenario_make(struct sim_scenario *scenario, uint64_t seed);
+void sim_scenario_print(FILE *out, const struct sim_scenario *scenario);
+void sim_scenario_free(struct sim_scenario *scenario);
+
+bool sim_fault_is_on(const struct sim_scenario *scenario, const struct sim_fault *fault, int rank);

@@ -1,0 +1,8 @@
+// What an inspection of a simulated process finds.
+#pragma once
+
+#include "job.h"
+
+extern const struct sim_activity sim_idle_in_loader, sim_busy_reading;
+
+void sim_inspect(struct sim_job *job, struct sim_process *process, uint64_t time_us);

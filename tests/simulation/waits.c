@@ -1,0 +1,102 @@
+#include "waits.h"
+
+#include "meetings.h"
+
+bool sim_has_evidence(const struct sim_rank *rank) {
+    return !sim_left_by(rank, SIM_VANISH);
+}
+
+static bool waits_at(const struct sim_job *job, const struct sim_meeting *meeting, int seat) {
+    const struct sim_step *call = meeting->calls[seat];
+    if (!call || call->released)
+        return false;
+    return call->progress == SIM_RUNNING || sim_is_connecting(job, meeting);
+}
+
+static bool is_absent(const struct sim_job *job, const struct sim_meeting *meeting, int seat) {
+    return sim_is_connecting(job, meeting) ? !meeting->calls[seat]
+                                           : !sim_takes_part(job, meeting, seat);
+}
+
+static int seat_in(const struct sim_job *job, const struct sim_meeting *meeting,
+                   const struct sim_rank *rank) {
+    for (int seat = 0; seat < meeting->size; seat++)
+        if (sim_seated(job, meeting, seat) == rank)
+            return seat;
+    return -1;
+}
+
+bool sim_is_hung(const struct sim_job *job) {
+    HG_EACH(rank, job->ranks) {
+        HG_EACH(step, rank->steps) {
+            if (step->meeting && step->progress != SIM_DONE)
+                return true;
+        }
+    }
+    return false;
+}
+
+const struct sim_meeting *sim_awaited_in(const struct sim_job *job, const struct sim_rank *rank) {
+    HG_EACH(each, job->meetings) {
+        const struct sim_meeting *meeting = *each;
+        int own = meeting->passed ? -1 : seat_in(job, meeting, rank);
+        if (own < 0 || !is_absent(job, meeting, own))
+            continue;
+        for (int seat = 0; seat < meeting->size; seat++)
+            if (waits_at(job, meeting, seat) && !sim_seated(job, meeting, seat)->process->departure)
+                return meeting;
+    }
+    return NULL;
+}
+
+bool sim_is_held_up(const struct sim_job *job, const struct sim_rank *rank) {
+    HG_EACH(call, rank->steps) {
+        const struct sim_meeting *meeting = call->meeting;
+        if (!meeting || !hg_moves_data(call->kind) || !waits_at(job, meeting, sim_seat_of(call)))
+            continue;
+        for (int seat = 0; seat < meeting->size; seat++) {
+            if (sim_is_cut_after(job, meeting, seat))
+                return true;
+            if (sim_seated(job, meeting, seat) != rank &&
+                (is_absent(job, meeting, seat) || !sim_calls_fit(call, meeting->calls[seat])))
+                return true;
+        }
+    }
+    return false;
+}
+
+typedef bool seat_test(const struct sim_job *job, const struct sim_meeting *meeting, int seat);
+
+// Marks the `to` seats of every meeting in which `start` or a marked rank has a `from` seat.
+static bool *reach(const struct sim_job *job, const struct sim_rank *start, seat_test *from,
+                   seat_test *to) {
+    bool *marked = NEW(bool, job->ranks.count);
+    for (bool grew = true; grew;) {
+        grew = false;
+        HG_EACH(each, job->meetings) {
+            const struct sim_meeting *meeting = *each;
+            bool entered = false;
+            for (int seat = 0; !meeting->passed && seat < meeting->size; seat++) {
+                const struct sim_rank *rank = sim_seated(job, meeting, seat);
+                entered |= (rank == start || marked[rank->number]) && from(job, meeting, seat);
+            }
+            for (int seat = 0; entered && seat < meeting->size; seat++) {
+                int number = sim_seated(job, meeting, seat)->number;
+                if (!marked[number] && to(job, meeting, seat))
+                    grew = marked[number] = true;
+            }
+        }
+    }
+    return marked;
+}
+
+void sim_add_cycle(const struct sim_job *job, const struct sim_rank *rank, hg_ranks *cycle) {
+    bool *awaited = reach(job, rank, waits_at, is_absent),
+         *waiting = reach(job, rank, is_absent, waits_at);
+    HG_EACH(other, job->ranks) {
+        if (awaited[other->number] && waiting[other->number])
+            *ADD(*cycle) = other->number;
+    }
+    free(awaited);
+    free(waiting);
+}
