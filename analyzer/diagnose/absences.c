@@ -4,7 +4,8 @@
 #include "graph.h"
 
 enum {
-    MAX_CANDIDATES_INSPECTED = 256
+    MAX_CANDIDATES_INSPECTED = 256,
+    MAX_MEETINGS_TRIED = 16,
 };
 
 static bool is_missed(const struct hg_case *c, const struct hg_node *meeting) {
@@ -202,7 +203,13 @@ static void explain_unnamed(struct hg_case *c, struct hg_node *meeting,
             *ADD(candidates) = *rank;
     }
     narrow(c, meeting, &candidates);
-    if (candidates.count && candidates.count <= (size_t)meeting->unnamed) {
+    HG_EACH(rank, candidates) {
+        if (!meeting->finding)
+            meeting->finding = hg_finding_against(c, *rank);
+    }
+    // With another cause in the job, the absent member may be a victim that waits elsewhere.
+    if (!c->report->findings.count && candidates.count &&
+        candidates.count <= (size_t)meeting->unnamed) {
         meeting->finding = blame_absentees(c, meeting, &candidates);
         hg_limit_confidence(meeting->finding, HG_MEDIUM);
         hg_add_fact(meeting->finding, "inferred", "the absent member is named by elimination");
@@ -238,12 +245,13 @@ void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph) {
                 *ADD(unoccupied[forming]) = rank->number;
     }
     struct hg_node *unexplained = NULL;
+    int tried = 0;
     HG_EACH(entry, graph->nodes) {
         struct hg_node *node = *entry;
         if (node->type != HG_MEETING || !node->unnamed || node->out.count || node->finding ||
             !is_missed(c, node))
             continue;
-        if (node->wait->member->group && !c->report->findings.count)
+        if (node->wait->member->group && tried++ < MAX_MEETINGS_TRIED)
             explain_unnamed(c, node, &unoccupied[!node->wait->member->comm->ready_us]);
         unexplained = unexplained ? unexplained : node;
     }

@@ -94,3 +94,5 @@ uint64_t hg_wait_began_us(const struct hg_wait *wait);
 
 // Names these ranks as the finding's culprits.
 void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks);
+// NULL if nothing blames that rank yet.
+struct hg_finding *hg_finding_against(const struct hg_case *c, int rank);

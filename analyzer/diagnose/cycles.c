@@ -13,6 +13,7 @@ struct cycle {
     const struct hg_component *component;
     hg_ranks ranks;
     hg_nodes meetings;
+    hg_nodes left_out; // hosts whose thread is in a call for other ranks of the same process
     hg_nodes by_place[HG_BLOCKING_CUDA + 1]; // its hosts, by where their threads are
 };
 
@@ -45,6 +46,10 @@ static void survey(struct cycle *cycle) {
                 node;
     }
     hg_ranks_tidy(&cycle->ranks);
+    HG_EACH(node, cycle->component->nodes) {
+        if ((*node)->type == HG_HOST && !hg_ranks_have(&cycle->ranks, (*node)->rank->number))
+            *ADD(cycle->left_out) = *node;
+    }
 }
 
 // A meeting that exactly one subgroup entered, with a call that is new on that communicator.
@@ -176,6 +181,11 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
             hg_plural(cycle->ranks.count, "waits for itself", "wait for each other"));
     hg_blame(c, finding, deviants->count ? deviants : &cycle->ranks);
     add_cycle_facts(finding, cycle);
+    HG_EACH(node, cycle->component->nodes) {
+        if ((*node)->type == HG_LAUNCH && hg_ranks_have(deviants, (*node)->rank->number) &&
+            hg_add_other_group_fact(c, finding, (*node)->wait->member, &(*node)->wait->op))
+            break;
+    }
     advise(finding, cycle, subgroup);
     if (cycle->by_place[HG_PLACE_UNKNOWN].count) // no stack confirms that its host is waiting
         hg_limit_confidence(finding, HG_MEDIUM);
@@ -187,6 +197,13 @@ static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {
 }
 
 static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
+    if (cycle->left_out.count) {
+        struct hg_finding *finding = hg_report_stall(c, HG_HOST_STALL, &cycle->left_out);
+        hg_set_action(
+            finding,
+            "One thread drives several ranks here. Put the calls for all of them in one group.");
+        return finding;
+    }
     // A rank with an operation posted ahead only looks blocked by it, if its thread is elsewhere.
     if (is_some_but_not_all(cycle, cycle->by_place[HG_ELSEWHERE].count))
         return hg_report_stall(c, HG_HOST_STALL, &cycle->by_place[HG_ELSEWHERE]);
@@ -236,6 +253,7 @@ void hg_explain_cycle(struct hg_case *c, const struct hg_component *component) {
         (*node)->finding = finding;
     free(cycle.ranks.items);
     free(cycle.meetings.items);
+    free(cycle.left_out.items);
     for (size_t place = 0; place < HG_COUNT(cycle.by_place); place++)
         free(cycle.by_place[place].items);
 }

@@ -78,3 +78,36 @@ bool hg_has_called_before(const struct hg_rank *rank, const struct hg_op *op,
     }
     return false;
 }
+
+static bool awaits_same_call(const struct hg_case *c, const struct hg_member *peer,
+                             const struct hg_member *own, const struct hg_op *op) {
+    HG_EACH(wait, hg_standing_of(c, peer->rank)->waits) {
+        if (wait->member == peer && hg_signature(&wait->op) == hg_signature(op) &&
+            wait->op.seq == own->comm->collectives.issued + 1 &&
+            hg_site_hash_of(peer->rank, &wait->op) == hg_site_hash_of(own->rank, op))
+            return true;
+    }
+    return false;
+}
+
+bool hg_add_other_group_fact(const struct hg_case *c, struct hg_finding *finding,
+                             const struct hg_member *used, const struct hg_op *op) {
+    enum {
+        PEERS_ASKED = 4
+    };
+    HG_EACH(own, used->rank->members) {
+        const struct hg_group *group = (*own)->group;
+        if (!group || group == used->group || !hg_is_collective(op->kind))
+            continue;
+        for (size_t i = 0; i < HG_MIN(group->members.count, PEERS_ASKED); i++) {
+            if (awaits_same_call(c, group->members.items[i], *own, op)) {
+                hg_add_fact(finding, "wrong group",
+                            "rank %d used %s for the call that its peers made on %s",
+                            used->rank->number, hg_say_group(used->group).text,
+                            hg_say_group(group).text);
+                return true;
+            }
+        }
+    }
+    return false;
+}

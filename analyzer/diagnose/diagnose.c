@@ -10,6 +10,14 @@ void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ran
     hg_ranks_merge(&c->blamed, ranks);
 }
 
+struct hg_finding *hg_finding_against(const struct hg_case *c, int rank) {
+    HG_EACH(finding, c->report->findings) {
+        if (hg_ranks_have(&(*finding)->culprits, rank))
+            return *finding;
+    }
+    return NULL;
+}
+
 static bool has_finding(const struct hg_report *report, enum hg_verdict from, enum hg_verdict to) {
     HG_EACH(finding, report->findings) {
         if ((*finding)->kind >= from && (*finding)->kind <= to)
@@ -62,6 +70,10 @@ static void note_coverage(struct hg_case *c) {
             if ((*member)->comm->untracked || evidence->snapshot.process.hidden_replays)
                 *ADD(untracked) = rank->number;
         }
+    }
+    HG_EACH(evidence, c->job->processes) {
+        HG_EACH(note, (*evidence)->notes)
+            hg_add_line(notes, "%s", *note);
     }
     hg_ranks_tidy(&untracked);
     if (silent.count)

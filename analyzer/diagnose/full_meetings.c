@@ -91,6 +91,16 @@ static struct hg_finding *explain_by_library(struct hg_case *c, const struct hg_
     return finding;
 }
 
+// A graph that could not be marked inside shows all its operations as started.
+static bool is_somewhere_in_graph(const struct hg_case *c, const struct hg_wait *wait) {
+    HG_EACH(later, hg_standing_of(c, wait->member->rank)->waits) {
+        if (later->behind == wait && later->op.graph && later->op.state == HG_STARTED &&
+            later->op.stream == wait->op.stream)
+            return true;
+    }
+    return false;
+}
+
 static struct hg_finding *report_no_link(struct hg_case *c, const struct hg_node *meeting,
                                          const struct hg_traffic *traffic) {
     const struct hg_wait *wait = meeting->wait;
@@ -106,6 +116,12 @@ static struct hg_finding *report_no_link(struct hg_case *c, const struct hg_node
                                  "every member has joined %s, but they cannot connect", name.text);
         hg_set_action(finding, "Check NCCL_SOCKET_IFNAME, NCCL_IB_HCA and firewalls. "
                                "NCCL_DEBUG=INFO shows the addresses tried.");
+    } else if (is_somewhere_in_graph(c, wait)) {
+        finding =
+            hg_add_finding(c->report, HG_INCONCLUSIVE, HG_LOW,
+                           "every rank is inside a CUDA graph replay, and where is not known");
+        hg_set_action(finding,
+                      "Rerun without CUDA graphs, to tell a stuck kernel from a stuck transfer.");
     } else {
         bool sure = hg_standing_of(c, wait->member->rank)->sees_start;
         finding =

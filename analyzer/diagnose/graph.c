@@ -40,15 +40,30 @@ static void add_launches(struct builder *b, struct hg_rank *rank) {
     hg_map_free(&launches);
 }
 
+static int party_size(const struct hg_wait *wait) {
+    return hg_is_p2p(wait->op.kind) ? 2 : wait->member->comm->size;
+}
+
+// Of the waits for one rank, the one with the fewest members is likeliest to be what it should do
+// next: the others are often ranks that ran ahead to a barrier or to teardown.
+static bool tells_more(const struct hg_wait *wait, const struct hg_wait *known) {
+    if (hg_is_teardown(wait->op.kind) != hg_is_teardown(known->op.kind))
+        return hg_is_teardown(known->op.kind);
+    if (wait->stuck != known->stuck)
+        return wait->stuck;
+    if (party_size(wait) != party_size(known))
+        return party_size(wait) < party_size(known);
+    if ((wait->op.state > HG_CALLED) != (known->op.state > HG_CALLED))
+        return wait->op.state > HG_CALLED;
+    return wait->age_us > known->age_us;
+}
+
 static struct hg_node *node_for(struct builder *b, enum hg_node_type type, struct hg_rank *rank,
                                 const struct hg_wait *waiter) {
     struct hg_node **node = &(type == HG_HOST ? b->hosts : b->leavers)[rank->number];
     if (!*node)
         *node = add_node(b, type, rank, waiter);
-    // A peer that is moving data tells more than one that is setting up or tearing down.
-    const struct hg_wait *known = (*node)->wait;
-    int running = (waiter->op.state > HG_CALLED) - (known->op.state > HG_CALLED);
-    if (running > 0 || (running == 0 && waiter->age_us > known->age_us))
+    if (tells_more(waiter, (*node)->wait))
         (*node)->wait = waiter;
     return *node;
 }
@@ -162,6 +177,20 @@ static struct hg_finding *dispute_over(const struct hg_case *c, const struct hg_
     return NULL;
 }
 
+// A member with no part on the network leaves no transfers, whether it has come or not.
+static void await_transfer_peers(struct builder *b, struct hg_node *meeting) {
+    struct hg_map awaited = {0};
+    HG_EACH(wait, meeting->waits) {
+        HG_EACH(proxy, (*wait)->member->rank->evidence->snapshot.proxy) {
+            if (proxy->op != (*wait)->op.id || hg_map_get(&awaited, (uint32_t)proxy->peer))
+                continue;
+            hg_map_put(&awaited, (uint32_t)proxy->peer, proxy);
+            await_seat(b, meeting, hg_seat_at((*wait)->member->group, proxy->peer));
+        }
+    }
+    hg_map_free(&awaited);
+}
+
 static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
@@ -171,8 +200,11 @@ static void connect_meeting(struct builder *b, struct hg_node *meeting) {
         meeting->unnamed++;
     else if (hg_is_p2p(wait->op.kind))
         await_seat(b, meeting, hg_seat_at(group, wait->op.peer));
-    for (int place = 0; group && !hg_is_p2p(wait->op.kind) && place < group->size; place++)
-        await_seat(b, meeting, group->seats[place]);
+    else if (wait->member->rank->evidence->sees.only_network)
+        await_transfer_peers(b, meeting);
+    else
+        for (int place = 0; place < group->size; place++)
+            await_seat(b, meeting, group->seats[place]);
     hg_ranks_tidy(&meeting->silent);
     meeting->full = !meeting->out.count && !meeting->silent.count && !meeting->unnamed;
     if (!meeting->full || (meeting->finding = dispute_over(b->c, meeting, true)))

@@ -16,7 +16,7 @@ typedef HG_ARRAY(struct hg_node *) hg_nodes;
 struct hg_node {
     enum hg_node_type type;
     struct hg_rank *rank;       // NULL for a meeting
-    const struct hg_wait *wait; // its operation; for a host or leaver, the longest wait for it
+    const struct hg_wait *wait; // its operation; for a host or leaver, the most telling wait for it
     hg_nodes out, in;
 
     // A launch's operations, or the active ones of a meeting.

@@ -121,35 +121,16 @@ static const struct hg_side *break_tie(const struct hg_case *c, const struct hg_
     return habit == sides[0].choice ? &sides[1] : habit == sides[1].choice ? &sides[0] : NULL;
 }
 
-// Whether its peers wait on another communicator for the very call that it made on this one.
 static void add_wrong_group_fact(struct hg_case *c, struct hg_finding *finding,
                                  const struct hg_side *side, const struct hg_op *op) {
     const struct hg_member *used = view_of(side)->member;
-    const struct hg_group *subgroup = hg_subgroup_of(c->job, &side->ranks, used->group);
-    HG_EACH(own, used->rank->members) {
-        const struct hg_group *group = (*own)->group;
-        for (size_t i = 0; group && group != used->group && i < HG_MIN(group->members.count, 2);
-             i++) {
-            const struct hg_member *peer = group->members.items[i];
-            HG_EACH(wait, hg_standing_of(c, peer->rank)->waits) {
-                if (wait->member != peer || !hg_is_collective(wait->op.kind) ||
-                    hg_signature(&wait->op) != hg_signature(op) ||
-                    wait->op.seq != (*own)->comm->collectives.issued + 1)
-                    continue;
-                hg_add_fact(finding, "wrong group",
-                            "rank %d used %s for the call that its peers made on %s",
-                            used->rank->number, hg_say_group(used->group).text,
-                            hg_say_group(group).text);
-                hg_set_action(finding, "Check which group %s passes to this call.",
-                              hg_say_ranks(&side->ranks).text);
-                return;
-            }
-        }
-    }
-    if (subgroup && is_misdirected(c, side, op->seq))
+    if (hg_add_other_group_fact(c, finding, used, op))
+        hg_set_action(finding, "Check which group %s passes to this call.",
+                      hg_say_ranks(&side->ranks).text);
+    else if (is_misdirected(c, side, op->seq))
         hg_add_fact(finding, "wrong group",
                     "these callers are exactly communicator %s; was the call meant for it?",
-                    hg_say_group(subgroup).text);
+                    hg_say_group(hg_subgroup_of(c->job, &side->ranks, used->group)).text);
 }
 
 static void add_side_facts(struct hg_finding *finding, const struct hg_poll *poll, uint64_t seq) {

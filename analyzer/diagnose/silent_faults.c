@@ -211,6 +211,17 @@ static void find_unrecorded_waits(struct hg_case *c) {
     free(elsewhere.items);
 }
 
+// Counts that agree, or transfers that have ended, look the same in a job that hangs.
+static void admit_blindness(struct hg_case *c) {
+    HG_EACH(evidence, c->job->processes) {
+        if ((*evidence)->sees.completion && !(*evidence)->sees.only_network)
+            return;
+    }
+    hg_set_action(hg_add_finding(c->report, HG_INCONCLUSIVE, HG_LOW,
+                                 "this evidence singles out no rank, and cannot rule out a hang"),
+                  "Collect Flight Recorder dumps, or run the job again under `hangar run`.");
+}
+
 void hg_find_silent_faults(struct hg_case *c) {
     find_first_failures(c);
     for (enum hg_stance stance = HG_ACTIVE; stance >= HG_QUEUED && !c->report->findings.count;
@@ -223,4 +234,6 @@ void hg_find_silent_faults(struct hg_case *c) {
         explain_errors(c);
     if (!c->report->findings.count)
         find_unrecorded_waits(c);
+    if (!c->report->findings.count)
+        admit_blindness(c);
 }

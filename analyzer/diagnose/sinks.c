@@ -57,12 +57,22 @@ static bool has_running_kernel(const struct hg_case *c, const struct hg_rank *ra
     return false;
 }
 
+// Counts alone cannot tell many ranks that are late from a few that made a call too many.
+static bool is_behind_only_a_few(const struct hg_node *host) {
+    HG_EACH(meeting, host->in) {
+        if ((*meeting)->wait->member->rank->evidence->sees.completion ||
+            (*meeting)->out.count <= (*meeting)->waits.count)
+            return false;
+    }
+    return true;
+}
+
 static enum hg_verdict judge_host(const struct hg_case *c, const struct hg_node *node) {
     const struct hg_standing *standing = hg_standing_of(c, node->rank);
     const struct hg_wait *waiter = node->wait;
     bool waited_in_time =
         hg_elapsed(hg_wait_began_us(waiter), standing->last_seen_us) >= standing->patience_us / 2;
-    if (!node->stuck || !hg_is_quiet(c, node->rank) ||
+    if (!node->stuck || !hg_is_quiet(c, node->rank) || is_behind_only_a_few(node) ||
         (hg_is_peer_error(standing->error) && !standing->came_late) ||
         (standing->departure != HG_STAYED && node->rank->evidence->sees.ages && !waited_in_time))
         return INNOCENT;
@@ -287,27 +297,19 @@ static void report_together(struct hg_case *c, enum hg_verdict verdict, const hg
     free(ranks.items);
 }
 
-static struct hg_finding *finding_against(const struct hg_case *c, const struct hg_rank *rank) {
-    HG_EACH(finding, c->report->findings) {
-        if (hg_ranks_have(&(*finding)->culprits, rank->number))
-            return *finding;
-    }
-    return NULL;
-}
-
 static void report_kind(struct hg_case *c, const hg_nodes *sinks, const enum hg_verdict *verdicts,
                         enum hg_verdict kind) {
     hg_nodes same = {0};
     for (size_t i = 0; i < sinks->count; i++) {
         struct hg_node *node = sinks->items[i];
         if (verdicts[i] == kind && !node->finding &&
-            !(node->finding = finding_against(c, node->rank)))
+            !(node->finding = hg_finding_against(c, node->rank->number)))
             *ADD(same) = node;
     }
     if (same.count > MAX_SEPARATE)
         report_together(c, kind, &same);
     HG_EACH(node, same) {
-        if (!(*node)->finding && !((*node)->finding = finding_against(c, (*node)->rank)))
+        if (!(*node)->finding && !((*node)->finding = hg_finding_against(c, (*node)->rank->number)))
             report_together(c, kind, &(hg_nodes){node, 1, 1});
     }
     free(same.items);

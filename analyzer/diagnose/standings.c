@@ -242,8 +242,8 @@ static void set_stances(struct hg_standing *standing) {
         const struct hg_op *op = &wait->op;
         if (wait->stance == HG_UNISSUED)
             continue;
-        const struct hg_wait *front =
-            op->kind == HG_ABORT ? NULL : queue_front(&by_comm, op->comm, wait);
+        bool unordered = op->kind == HG_ABORT || wait->member->rank->evidence->sees.only_streams;
+        const struct hg_wait *front = unordered ? NULL : queue_front(&by_comm, op->comm, wait);
         if (!front && op->state == HG_ENQUEUED)
             front = queue_front(&by_stream, op->stream, wait);
         wait->behind = front && front->behind ? front->behind : front;

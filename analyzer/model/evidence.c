@@ -11,6 +11,7 @@ const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg
 void hg_evidence_free(struct hg_evidence *evidence) {
     hg_snapshot_free(&evidence->snapshot);
     hg_detail_free(&evidence->detail);
+    hg_strings_free(&evidence->notes);
     free(evidence->path);
     free(evidence);
 }

@@ -10,6 +10,9 @@ struct hg_sight {
     bool completion; // unfinished operations are listed; otherwise there are only counts
     bool start;      // `enqueued` means that the GPU has not reached it
     bool ages;       // times say how long something has waited; otherwise any wait is a stall
+
+    bool only_streams; // a communicator here may be several, so only a stream keeps order
+    bool only_network; // operations are known from their transfers, so only peers can be missed
 };
 
 struct hg_source {
@@ -33,6 +36,7 @@ struct hg_evidence {
     // Reads more of the file into `detail`. NULL if there is no more.
     bool (*deepen)(struct hg_evidence *evidence, enum hg_depth depth, struct hg_error *error);
     struct hg_error deepen_error;
+    hg_strings notes; // sentences from the reader, for the report
 
     struct hg_member *members; // set by the job: one per communicator of the snapshot
 };

@@ -153,6 +153,21 @@ static void name_seats(struct hg_job *job, struct hg_group *group, const struct 
         infer_by_elimination(job, group, silent);
 }
 
+static void mark_twins(struct hg_job *job) {
+    struct hg_map by_members = {0};
+    HG_EACH(entry, job->groups) {
+        struct hg_group *group = *entry;
+        uint64_t key = 0;
+        for (int place = 0; place < group->size; place++)
+            key += hg_mix(0, (uintptr_t)group->seats[place].rank);
+        struct hg_group *twin = hg_map_get(&by_members, key);
+        if (twin)
+            twin->has_twin = group->has_twin = true;
+        hg_map_put(&by_members, key, group);
+    }
+    hg_map_free(&by_members);
+}
+
 static uint64_t clock_key(const struct hg_rank *rank) {
     const struct hg_process *process = hg_process_of(rank);
     const char *name = process->clock[0] ? process->clock : process->host;
@@ -260,6 +275,7 @@ void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
     HG_EACH(group, job->groups)
         name_seats(job, *group, hg_map_get(&rosters, (*group)->key), &silent);
     HG_SORT(job->groups, compare_group_sizes);
+    mark_twins(job);
     align_clocks(job);
     return_foreign_transfers(job);
     free(silent.items);
@@ -305,7 +321,10 @@ struct hg_words hg_say_group(const struct hg_group *group) {
     if (!group)
         return hg_words("an unnamed communicator");
     hg_ranks ranks = hg_group_ranks(group);
-    const char *name = group->members.items[0]->comm->name;
+    const struct hg_comm *comm = group->members.items[0]->comm;
+    struct hg_words label =
+        group->has_twin ? hg_words("comm %04x", (unsigned)(group->key >> 48)) : hg_words("%s", "");
+    const char *name = comm->name[0] ? comm->name : label.text;
     size_t unknown = (size_t)group->size - ranks.count;
     struct hg_words words =
         hg_words("%s%s{%s%s}", name, name[0] ? " " : "", hg_say_numbers(&ranks).text,

@@ -34,6 +34,7 @@ struct hg_seat {
 struct hg_group {
     uint64_t key;
     int size;
+    bool has_twin;         // another communicator has the same members
     struct hg_seat *seats; // in the communicator's own order
     HG_ARRAY(struct hg_member *) members;
 };
@@ -71,7 +72,7 @@ uint64_t hg_clock_doubt_us(const struct hg_rank *a, const struct hg_rank *b);
 
 // Its known global ranks, tidy. The caller frees them.
 hg_ranks hg_group_ranks(const struct hg_group *group);
-// "{0,2,4,6}", after its name if it has one.
+// "{0,2,4,6}", after its name, or the start of its id if the members alone do not tell which.
 struct hg_words hg_say_group(const struct hg_group *group);
 // The node as NCCL knows it.
 struct hg_words hg_say_host(const struct hg_rank *rank);

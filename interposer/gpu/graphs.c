@@ -84,9 +84,8 @@ static bool write_word(const struct hg_gpu *gpu, void *stream, uint32_t *word, u
     const struct hg_driver *driver = hg_driver();
     uint64_t address;
     bool entered = hg_gpu_enter(gpu, NULL);
-    bool written =
-        driver->cuMemHostGetDevicePointer_v2(&address, word, 0) == CU_OK &&
-        driver->cuStreamWriteValue32_v2(stream, address, value, CU_WRITE_WITHOUT_BARRIER) == CU_OK;
+    bool written = driver->cuMemHostGetDevicePointer_v2(&address, word, 0) == CU_OK &&
+                   driver->cuStreamWriteValue32_v2(stream, address, value, 0) == CU_OK;
     hg_gpu_leave(entered);
     return written;
 }
