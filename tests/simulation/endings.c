@@ -86,15 +86,16 @@ void sim_interrupt(struct sim_job *job, struct sim_process *process) {
         dump_alive(job, process, HG_ON_OUTSIDE, job->now_us);
 }
 
-// A closed socket tells a rank that its neighbour has gone, and a message that is too long for
-// its buffer that the sizes differ. Either way it is the victim that reports.
+// A rank learns of a closed socket, of a send that is never acknowledged, and of a message too
+// long for its buffer. So the one that reports is mostly a victim.
 static enum hg_result error_in(const struct sim_job *job, const struct sim_step *call) {
     int seat = sim_seat_of(call);
     for (int side = -1; side <= 1; side += 2) {
         const struct sim_rank *neighbour = sim_seated(job, call->meeting, seat + side);
         if (!sim_is_remote(job, call->rank->number, neighbour->number))
             continue;
-        if (sim_left_by(neighbour, SIM_DIE) || sim_left_by(neighbour, SIM_EXIT))
+        if (sim_left_by(neighbour, SIM_DIE) || sim_left_by(neighbour, SIM_EXIT) ||
+            (side > 0 && sim_is_cut_after(job, call->meeting, seat)))
             return HG_REMOTE_ERROR;
         const struct sim_step *theirs = sim_call_at(call->meeting, seat + side);
         if (side < 0 && call->kind != HG_SEND && sim_takes_part(job, call->meeting, seat + side) &&

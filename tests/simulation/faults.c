@@ -37,7 +37,8 @@ static bool fits(const struct sim_scenario *s, struct sim_fault *fault) {
     if (!sim_has_part_in(s, phase, fault->rank))
         return false;
     switch (fault->kind) {
-    case SIM_GPU_STALL: return !s->setup.blocking;
+    case SIM_GPU_STALL:
+    case SIM_LIBRARY_STALL: return !s->setup.blocking; // with host buffers there is no launch
     case SIM_SKIPPED_CALL:
     case SIM_EXTRA_CALL: return is_collective;
     case SIM_SWAPPED_ORDER: return can_swap(s, fault);

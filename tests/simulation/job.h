@@ -74,6 +74,7 @@ struct sim_step {
     enum sim_progress progress;
     int calls, unfinished;
     bool released; // its part in its meeting is over, or about to be
+    uint64_t finish_us;
     uint8_t algorithm;
     hg_ref ref;
     struct sim_rank *rank;

@@ -116,7 +116,8 @@ static void release(struct sim_job *job, struct sim_step *call) {
         return;
     call->released = true;
     uint64_t base_us = hg_moves_data(call->kind) ? 20 + sim_bytes(call) / BYTES_PER_US : 40 * HG_MS;
-    sim_schedule(job, base_us + sim_between(&job->random, 0, 30),
+    call->finish_us = job->now_us + base_us + sim_between(&job->random, 0, 30);
+    sim_schedule(job, call->finish_us - job->now_us,
                  (struct sim_event){SIM_FINISH, call->rank, call});
 }
 

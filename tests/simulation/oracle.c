@@ -46,14 +46,17 @@ static void judge_absence(const struct sim_scenario *s, struct sim_duty *duty) {
         if (!sim_fault_is_on(s, fault, rank->number))
             continue;
         bool struck = fault->whole_host ? sim_left_by(rank, SIM_VANISH) : duty->struck;
-        const struct sim_meeting *meeting = struck ? sim_awaited_in(s->job, rank) : NULL;
+        struct sim_demand demand = struck ? sim_demand_for(s->job, rank) : (struct sim_demand){0};
         duty->struck |= struck;
-        if (!meeting || sim_is_held_up(s->job, rank))
+        if (fault->kind == SIM_HOST_STALL || fault->kind == SIM_INIT_STALL)
+            duty->kinds |= (demand.in_setup ? KIND(HG_INIT_STALL) : 0) |
+                           (demand.in_transfer ? KIND(HG_HOST_STALL) : 0);
+        bool may_be_a_victim = !sim_has_evidence(rank) && demand.shared && s->faults.count > 1;
+        if (!(demand.in_transfer || demand.in_setup || demand.in_teardown) || may_be_a_victim ||
+            sim_is_held_up(s->job, rank))
             continue;
         duty->effective = true;
         *ADD(duty->culprits) = rank->number;
-        if (fault->kind == SIM_HOST_STALL && sim_is_connecting(s->job, meeting))
-            duty->kinds |= KIND(HG_INIT_STALL);
     }
 }
 
@@ -61,7 +64,8 @@ static bool is_witness(const struct sim_step *call) {
     return call && sim_has_evidence(call->rank);
 }
 
-static bool has_disagreement(const struct sim_meeting *meeting, const struct sim_step *with) {
+static bool has_disagreement(const struct sim_meeting *meeting) {
+    const struct sim_step *with = NULL;
     for (int seat = 0; seat < meeting->size; seat++) {
         const struct sim_step *call = meeting->calls[seat];
         if (!is_witness(call))
@@ -76,7 +80,7 @@ static bool has_disagreement(const struct sim_meeting *meeting, const struct sim
 static bool is_first_disagreement(const struct sim_job *job, const struct sim_meeting *meeting) {
     HG_EACH(other, job->meetings) {
         if ((*other)->lane == meeting->lane && (*other)->seq < meeting->seq &&
-            has_disagreement(*other, NULL))
+            has_disagreement(*other))
             return false;
     }
     return true;
@@ -88,6 +92,16 @@ static bool deviates(const struct sim_scenario *s, int rank, const struct sim_co
                        comm_of(s, fault) == comm;
         if (fault->rank == rank &&
             (on_comm || fault->kind == SIM_SWAPPED_ORDER || fault->kind == SIM_CONFIG_SKEW))
+            return true;
+    }
+    return false;
+}
+
+static bool is_contradicted(const struct sim_scenario *s, const struct sim_step *call) {
+    for (int seat = 0; seat < call->meeting->size; seat++) {
+        const struct sim_step *other = call->meeting->calls[seat];
+        if (is_witness(other) && sim_arguments(other) != sim_arguments(call) &&
+            !deviates(s, other->rank->number, call->comm))
             return true;
     }
     return false;
@@ -143,7 +157,7 @@ static void judge_disagreement(const struct sim_scenario *s, struct sim_duty *du
     const struct sim_meeting *meeting = shifts ? next_meeting(s, fault) : step->meeting;
     for (end = shifts ? rank->steps.items + rank->steps.count : end; step < end; step++) {
         if (step->meeting && step->comm == comm_of(s, fault) && hg_moves_data(step->kind) &&
-            has_disagreement(step->meeting, step)) {
+            is_contradicted(s, step)) {
             meeting = step->meeting;
             duty->effective = is_first_disagreement(s->job, meeting);
             break;
@@ -157,8 +171,6 @@ static void judge_order(const struct sim_scenario *s, struct sim_duty *duty, hg_
     hg_ranks cycle = {0};
     if (early->progress != SIM_UNREACHED && early->progress != SIM_DONE)
         sim_add_cycle(s->job, early->rank, &cycle);
-    else if (early->progress == SIM_DONE)
-        return; // the order did no harm
     duty->struck = cycle.count > 0;
     if (duty->struck)
         allow_a_tie(s, duty, next_meeting(s, duty->fault), early->comm, blamable);
@@ -169,7 +181,7 @@ static bool all_entered_and_agree(const struct sim_job *job, const struct sim_me
     for (int seat = 0; seat < meeting->size; seat++)
         if (!sim_takes_part(job, meeting, seat) || meeting->calls[seat]->rank->process->departure)
             return false;
-    return !has_disagreement(meeting, NULL) && is_first_disagreement(job, meeting);
+    return !has_disagreement(meeting) && is_first_disagreement(job, meeting);
 }
 
 static bool has_algorithm_skew(const struct sim_meeting *meeting) {

@@ -9,9 +9,9 @@
 // A fault is effective, and must be reported with a kind that the design allows for it, if it
 // struck and anyone could tell:
 //  3. An absent rank: a live peer waits for it directly, and it is not itself held up by another.
-//  4. A disagreement: it is the first on its lane, and a peer's evidence has the other version.
-//     With no such position, as when look-alikes shift or the order is swapped, the rank is on a
-//     cycle of waits and no other fault has struck.
+//     One with no evidence could be a second fault's victim, unless those waits lack only it.
+//  4. A disagreement: it is the first on its lane, and a faultless peer has the other version.
+//     Look-alikes that shift and a swapped order leave no such position, and fall under rule 7.
 //  5. Another algorithm or a dead link: all entered and agree, and the operation hangs on it. A
 //     link has culprits only where proxy records show it.
 //  6. A straggler: the job does not hang, and nobody is slower.

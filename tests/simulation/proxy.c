@@ -81,7 +81,7 @@ static void record_transfer(struct sim_job *job, const struct sim_step *call, bo
                                 .peer = call->comm->place_of[peer],
                                 .is_send = is_send,
                                 .in_progress = true};
-    bool finished = call->progress == SIM_DONE || (call->released && !call->meeting->passed);
+    bool finished = call->released && call->finish_us <= job->now_us;
     for (int stage = 0; stage < HG_STAGES; stage++)
         model.steps_at[stage] = steps_of(call);
     if (!finished)

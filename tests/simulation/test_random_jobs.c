@@ -131,7 +131,7 @@ static void the_cases_cover_every_fault_and_size(void **state) {
     assert_int_equal(tally->most_ranks, 512);
 }
 
-static int run_by_hand(int argc, char **argv) {
+static int run_chosen_cases(int argc, char **argv) {
     long seed = -1, cases = 0, from = 1;
     const char *folder = NULL;
     bool usable = argc % 2;
@@ -159,7 +159,7 @@ static int run_by_hand(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     if (argc > 1)
-        return run_by_hand(argc, argv);
+        return run_chosen_cases(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_innocent_rank_is_blamed),
         cmocka_unit_test(at_least_99_percent_are_exact),

@@ -29,24 +29,41 @@ static int seat_in(const struct sim_job *job, const struct sim_meeting *meeting,
 bool sim_is_hung(const struct sim_job *job) {
     HG_EACH(rank, job->ranks) {
         HG_EACH(step, rank->steps) {
-            if (step->meeting && step->progress != SIM_DONE)
+            if (step->meeting && step->progress != SIM_DONE && !rank->process->departure)
                 return true;
         }
     }
     return false;
 }
 
-const struct sim_meeting *sim_awaited_in(const struct sim_job *job, const struct sim_rank *rank) {
+static const struct sim_step *live_waiter(const struct sim_job *job,
+                                          const struct sim_meeting *meeting) {
+    for (int seat = 0; seat < meeting->size; seat++)
+        if (waits_at(job, meeting, seat) && !meeting->calls[seat]->rank->process->departure)
+            return meeting->calls[seat];
+    return NULL;
+}
+
+static bool holds_up(const struct sim_job *job, const struct sim_step *call, int seat) {
+    return is_absent(job, call->meeting, seat) || !sim_calls_fit(call, call->meeting->calls[seat]);
+}
+
+struct sim_demand sim_demand_for(const struct sim_job *job, const struct sim_rank *rank) {
+    struct sim_demand demand = {0};
     HG_EACH(each, job->meetings) {
         const struct sim_meeting *meeting = *each;
-        int own = meeting->passed ? -1 : seat_in(job, meeting, rank);
+        const struct sim_step *waiter = meeting->passed ? NULL : live_waiter(job, meeting);
+        int own = waiter ? seat_in(job, meeting, rank) : -1;
         if (own < 0 || !is_absent(job, meeting, own))
             continue;
+        demand.in_transfer |= hg_moves_data(meeting->kind);
+        demand.in_setup |= hg_is_setup(meeting->kind) || sim_is_connecting(job, meeting);
+        demand.in_teardown |= hg_is_teardown(meeting->kind);
         for (int seat = 0; seat < meeting->size; seat++)
-            if (waits_at(job, meeting, seat) && !sim_seated(job, meeting, seat)->process->departure)
-                return meeting;
+            demand.shared |= seat != own && sim_has_evidence(sim_seated(job, meeting, seat)) &&
+                             holds_up(job, waiter, seat);
     }
-    return NULL;
+    return demand;
 }
 
 bool sim_is_held_up(const struct sim_job *job, const struct sim_rank *rank) {
@@ -57,8 +74,7 @@ bool sim_is_held_up(const struct sim_job *job, const struct sim_rank *rank) {
         for (int seat = 0; seat < meeting->size; seat++) {
             if (sim_is_cut_after(job, meeting, seat))
                 return true;
-            if (sim_seated(job, meeting, seat) != rank &&
-                (is_absent(job, meeting, seat) || !sim_calls_fit(call, meeting->calls[seat])))
+            if (sim_seated(job, meeting, seat) != rank && holds_up(job, call, seat))
                 return true;
         }
     }

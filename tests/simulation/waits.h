@@ -4,10 +4,16 @@
 #include "job.h"
 
 bool sim_has_evidence(const struct sim_rank *rank);
-// Whether any call that was made has not finished.
+// Whether a live rank has made a call that has not finished.
 bool sim_is_hung(const struct sim_job *job);
-// A meeting in which a live rank waits for this one, or NULL.
-const struct sim_meeting *sim_awaited_in(const struct sim_job *job, const struct sim_rank *rank);
+
+// Where live ranks wait for one rank directly.
+struct sim_demand {
+    bool in_transfer, in_setup, in_teardown;
+    bool shared; // one such wait has another cause that the evidence shows
+};
+
+struct sim_demand sim_demand_for(const struct sim_job *job, const struct sim_rank *rank);
 // Whether a transfer of its own would be stuck even if the rank itself were well.
 bool sim_is_held_up(const struct sim_job *job, const struct sim_rank *rank);
 // Adds every rank that both waits for this one and is waited for by it, however indirectly.
