@@ -143,10 +143,11 @@ static void release_chain(struct sim_job *job, struct sim_meeting *meeting,
     int first = call->kind == HG_SEND ? 0 : call->peer + (call->kind == HG_REDUCE);
     for (int i = 0; i < meeting->size; i++) {
         int seat = (first + i) % meeting->size;
-        if (!sim_takes_part(job, meeting, seat) || !sim_calls_fit(call, meeting->calls[seat]) ||
+        struct sim_step *next = meeting->calls[seat];
+        if (!next || !sim_takes_part(job, meeting, seat) || !sim_calls_fit(call, next) ||
             sim_is_cut_after(job, meeting, seat))
             return;
-        release(job, meeting->calls[seat]);
+        release(job, next);
     }
 }
 
