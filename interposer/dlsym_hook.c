@@ -53,8 +53,13 @@ dlsym_function *hg_route_dlsym(void *handle, const char *name);
 EARLY __attribute__((used)) dlsym_function *hg_route_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return find_real();
+    // The program's own handle, which is ctypes.CDLL(None), searches the same libraries.
+    bool is_global =
+        handle == RTLD_DEFAULT || (begins(name, "nccl") && handle == dlopen(NULL, RTLD_LAZY));
+    if (is_global && begins(name, "nccl") && hg_backend_would_lack(name))
+        return look_up_nothing;
     if (handle == RTLD_DEFAULT)
-        return begins(name, "nccl") && hg_backend_would_lack(name) ? look_up_nothing : find_real();
+        return find_real();
     bool wanted = begins(name, "nccl") || begins(name, "cuGraph") || begins(name, "cuGetProc");
     return wanted ? look_up_and_wrap : find_real();
 }

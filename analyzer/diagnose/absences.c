@@ -8,14 +8,18 @@ enum {
     MAX_MEETINGS_TRIED = 16,
 };
 
+static bool is_forming(const struct hg_node *meeting) {
+    return hg_is_setup(meeting->wait->op.kind) && !meeting->wait->member->comm->ready_us;
+}
+
 static bool is_missed(const struct hg_case *c, const struct hg_node *meeting) {
     return meeting->stuck ||
            hg_is_peer_error(hg_standing_of(c, meeting->wait->member->rank)->error);
 }
 
-// A silent rank that belongs in a meeting held up by a known cause may just be waiting there.
-static hg_ranks possible_victims(const struct hg_graph *graph) {
-    hg_ranks victims = {0};
+// The meetings that a known cause holds up, and that a silent rank belongs in.
+static hg_nodes find_held_meetings(const struct hg_graph *graph) {
+    hg_nodes held = {0};
     bool *explained = NEW(bool, graph->components.count + 1);
     HG_EACH(component, graph->components) {
         bool *own = &explained[component->nodes.items[0]->component];
@@ -25,19 +29,56 @@ static hg_ranks possible_victims(const struct hg_graph *graph) {
                 *own |= explained[(*awaited)->component];
         }
         HG_EACH(node, component->nodes) {
-            const struct hg_group *group = (*node)->wait->member->group;
-            bool disputed = (*node)->type == HG_MEETING && (*node)->finding && group &&
-                            !hg_is_p2p((*node)->wait->op.kind);
-            for (int place = 0; disputed && place < group->size; place++)
-                if (group->seats[place].rank && !group->seats[place].member)
-                    *ADD(victims) = group->seats[place].rank->number;
-            for (size_t i = 0; *own && i < (*node)->silent.count; i++)
-                *ADD(victims) = (*node)->silent.items[i];
+            if (*own && (*node)->type == HG_MEETING && ((*node)->silent.count || (*node)->finding))
+                *ADD(held) = *node;
         }
     }
     free(explained);
-    hg_ranks_tidy(&victims);
-    return victims;
+    return held;
+}
+
+// The rank's own communicator of the same role, since ranks make theirs in the same order.
+static const struct hg_member *counterpart_of(const struct hg_member *member,
+                                              const struct hg_rank *rank) {
+    for (size_t i = 0; i < HG_MIN(member->rank->members.count, rank->members.count); i++)
+        if (member->rank->members.items[i] == member &&
+            rank->members.items[i]->comm->size == member->comm->size)
+            return rank->members.items[i];
+    return NULL;
+}
+
+// Whether the program reaches `early` before `late`, as the ranks that wait in them show.
+static bool comes_before(const struct hg_case *c, const struct hg_wait *early,
+                         const struct hg_wait *late) {
+    const struct hg_member *own = hg_member_in(early->member->rank, late->member->group);
+    const struct hg_member *twin = counterpart_of(early->member, late->member->rank);
+    struct hg_wait *theirs;
+    if (own && !hg_is_p2p(late->op.kind)) {
+        enum hg_progress progress = hg_progress_of(c, late, own, &theirs);
+        return progress == HG_NOT_ISSUED || (progress == HG_ISSUED && theirs->op.id > early->op.id);
+    }
+    return twin && hg_is_collective(early->op.kind) &&
+           hg_progress_of(c, early, twin, &theirs) == HG_FINISHED;
+}
+
+static bool belongs_in(const struct hg_node *meeting, int rank) {
+    const struct hg_group *group = meeting->wait->member->group;
+    for (int place = 0;
+         meeting->finding && group && !hg_is_p2p(meeting->wait->op.kind) && place < group->size;
+         place++)
+        if (group->seats[place].rank && group->seats[place].rank->number == rank)
+            return true;
+    return hg_ranks_have(&meeting->silent, rank);
+}
+
+// A silent rank may only be waiting in a held meeting, unless it would have come here first.
+static bool may_be_victim(const struct hg_case *c, const hg_nodes *held,
+                          const struct hg_node *meeting, int rank) {
+    HG_EACH(other, *held) {
+        if (belongs_in(*other, rank) && !comes_before(c, meeting->wait, (*other)->wait))
+            return true;
+    }
+    return false;
 }
 
 static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *ranks,
@@ -72,15 +113,15 @@ static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *rank
 }
 
 static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
-    hg_ranks victims = possible_victims(graph), missing = {0};
-    hg_nodes meetings = {0};
+    hg_ranks missing = {0};
+    hg_nodes held = find_held_meetings(graph), meetings = {0};
     HG_EACH(entry, graph->nodes) {
         struct hg_node *node = *entry;
         if (node->type != HG_MEETING || node->out.count || node->finding || !is_missed(c, node))
             continue;
         size_t before = missing.count;
         HG_EACH(rank, node->silent) {
-            if (!hg_ranks_have(&victims, *rank))
+            if (!may_be_victim(c, &held, node, *rank))
                 *ADD(missing) = *rank;
         }
         if (missing.count > before)
@@ -91,7 +132,7 @@ static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
         meetings.count ? report_missing(c, &missing, meetings.items[0]->wait) : NULL;
     HG_EACH(meeting, meetings)
         (*meeting)->finding = finding;
-    free(victims.items);
+    free(held.items);
     free(missing.items);
     free(meetings.items);
 }
@@ -153,12 +194,27 @@ static bool fits_order(const struct hg_case *c, const struct hg_node *meeting,
     return fits_empty_seat(meeting->wait->member->group, rank->number);
 }
 
+static bool fits_stride(const struct hg_case *c, const struct hg_node *meeting,
+                        const struct hg_rank *rank) {
+    (void)c;
+    const struct hg_group *group = meeting->wait->member->group;
+    const struct hg_member *a = group->members.items[0],
+                           *b = group->members.items[group->members.count - 1];
+    int seats = b->comm->rank - a->comm->rank,
+        stride = seats ? (b->rank->number - a->rank->number) / seats : 0;
+    int distance = rank->number - a->rank->number,
+        place = stride ? a->comm->rank + distance / stride : -1;
+    return stride && distance % stride == 0 && place >= 0 && place < group->size &&
+           !group->seats[place].rank;
+}
+
 // Each test applies only while there are too many candidates, and if it leaves enough.
 static void narrow(const struct hg_case *c, const struct hg_node *meeting, hg_ranks *candidates) {
-    static rank_test *const tests[] = {is_unfinished, has_no_excuse, fits_order, has_fewer_comms};
-    for (size_t i = 0; i < HG_COUNT(tests) && candidates->count > (size_t)meeting->unnamed &&
-                       candidates->count <= MAX_CANDIDATES_INSPECTED;
-         i++) {
+    static rank_test *const tests[] = {is_unfinished, has_no_excuse, has_fewer_comms, fits_stride,
+                                       fits_order};
+    for (size_t i = 0; i < HG_COUNT(tests) && candidates->count > (size_t)meeting->unnamed; i++) {
+        if (tests[i] == has_no_excuse && candidates->count > MAX_CANDIDATES_INSPECTED)
+            continue;
         hg_ranks kept = {0};
         HG_EACH(rank, *candidates) {
             if (tests[i](c, meeting, &c->job->ranks[*rank]))
@@ -194,28 +250,34 @@ static struct hg_finding *blame_absentees(struct hg_case *c, struct hg_node *mee
 }
 
 // A member that never came is named only by elimination: it is not waiting anywhere else.
-static void explain_unnamed(struct hg_case *c, struct hg_node *meeting,
-                            const hg_ranks *unoccupied) {
-    const struct hg_group *group = meeting->wait->member->group;
-    hg_ranks seated = hg_group_ranks(group), candidates = {0};
+// `vacancies` counts such members in the whole job.
+static void explain_unnamed(struct hg_case *c, struct hg_node *meeting, const hg_ranks *unoccupied,
+                            size_t vacancies) {
+    hg_ranks seated = hg_group_ranks(meeting->wait->member->group), candidates = {0}, fresh = {0};
     HG_EACH(rank, *unoccupied) {
         if (!hg_ranks_have(&seated, *rank))
             *ADD(candidates) = *rank;
     }
-    narrow(c, meeting, &candidates);
-    HG_EACH(rank, candidates) {
-        if (!meeting->finding)
-            meeting->finding = hg_finding_against(c, *rank);
+    if (candidates.count > vacancies || c->blamed.count)
+        narrow(c, meeting, &candidates);
+    HG_EACH(number, candidates) {
+        const struct hg_rank *rank = &c->job->ranks[*number];
+        struct hg_finding *known = hg_finding_against(c, *number);
+        // With another cause in the job, the absent member may be a victim that waits elsewhere.
+        bool shown = !c->blamed.count || (rank->evidence && has_fewer_comms(c, meeting, rank) &&
+                                          has_no_excuse(c, meeting, rank));
+        meeting->finding = known ? known : meeting->finding;
+        if (!known && shown)
+            *ADD(fresh) = *number;
     }
-    // With another cause in the job, the absent member may be a victim that waits elsewhere.
-    if (!c->report->findings.count && candidates.count &&
-        candidates.count <= (size_t)meeting->unnamed) {
-        meeting->finding = blame_absentees(c, meeting, &candidates);
+    if (fresh.count && candidates.count <= vacancies) {
+        meeting->finding = blame_absentees(c, meeting, &fresh);
         hg_limit_confidence(meeting->finding, HG_MEDIUM);
         hg_add_fact(meeting->finding, "inferred", "the absent member is named by elimination");
     }
     free(seated.items);
     free(candidates.items);
+    free(fresh.items);
 }
 
 static void report_unknown_members(struct hg_case *c, struct hg_node *meeting,
@@ -244,20 +306,25 @@ void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph) {
             if (could_be_absentee(c, rank, forming))
                 *ADD(unoccupied[forming]) = rank->number;
     }
-    struct hg_node *unexplained = NULL;
-    int tried = 0;
+    hg_nodes open = {0};
+    size_t vacancies[2] = {0};
     HG_EACH(entry, graph->nodes) {
         struct hg_node *node = *entry;
-        if (node->type != HG_MEETING || !node->unnamed || node->out.count || node->finding ||
-            !is_missed(c, node))
-            continue;
-        if (node->wait->member->group && tried++ < MAX_MEETINGS_TRIED)
-            explain_unnamed(c, node, &unoccupied[!node->wait->member->comm->ready_us]);
-        unexplained = unexplained ? unexplained : node;
+        if (node->type == HG_MEETING && node->unnamed && !node->out.count && !node->finding &&
+            is_missed(c, node)) {
+            *ADD(open) = node;
+            vacancies[is_forming(node)] += (size_t)node->unnamed;
+        }
     }
-    if (unexplained && !c->report->findings.count)
-        report_unknown_members(c, unexplained,
-                               &unoccupied[!unexplained->wait->member->comm->ready_us]);
+    for (size_t i = 0; i < HG_MIN(open.count, MAX_MEETINGS_TRIED); i++) {
+        struct hg_node *meeting = open.items[i];
+        if (meeting->wait->member->group)
+            explain_unnamed(c, meeting, &unoccupied[is_forming(meeting)],
+                            vacancies[is_forming(meeting)]);
+    }
+    if (open.count && !c->report->findings.count)
+        report_unknown_members(c, open.items[0], &unoccupied[is_forming(open.items[0])]);
+    free(open.items);
     free(unoccupied[0].items);
     free(unoccupied[1].items);
 }

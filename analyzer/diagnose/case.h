@@ -52,8 +52,9 @@ struct hg_case {
     uint64_t agreed;               // operations found to agree
     bool compared;                 // arguments could be compared at all
     bool job_was_killed;
-    bool is_moving;  // a long operation is still moving data
-    hg_ranks blamed; // by the findings so far
+    bool is_moving;       // a long operation is still moving data
+    hg_ranks blamed;      // by the findings so far
+    hg_ranks out_of_step; // blamed for their sequence, which also accounts for where they are now
 };
 
 static inline struct hg_standing *hg_standing_of(const struct hg_case *c,
@@ -89,10 +90,12 @@ enum hg_progress hg_progress_of(const struct hg_case *c, const struct hg_wait *w
 
 // Whether the rank had done nothing for a good while when it was last seen.
 bool hg_is_quiet(const struct hg_case *c, const struct hg_rank *rank);
+// Whether it is inside an orderly finalize or destroy.
+bool hg_is_tearing_down(const struct hg_standing *standing);
 // When the wait began, on the job's clock.
 uint64_t hg_wait_began_us(const struct hg_wait *wait);
 
 // Names these ranks as the finding's culprits.
 void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks);
-// NULL if nothing blames that rank yet.
+// The finding that accounts for where that rank is, or NULL. A wrong argument does not.
 struct hg_finding *hg_finding_against(const struct hg_case *c, int rank);

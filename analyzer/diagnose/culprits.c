@@ -9,14 +9,13 @@ enum {
     MAX_RANKS_SHOWN = 2
 };
 
-enum hg_verdict hg_departure_verdict(const struct hg_rank *rank) {
+enum hg_verdict hg_departure_verdict(const struct hg_case *c, const struct hg_rank *rank) {
     const struct hg_process *process = hg_process_of(rank);
     if (process->fate == HG_FROZEN || process->was_frozen)
         return HG_VERDICT_FROZEN;
-    bool began_teardown = false;
-    HG_EACH(member, rank->members)
-        began_teardown |= (*member)->comm->phase == HG_CLOSING && !process->signal;
-    return process->fate == HG_DEAD && !began_teardown ? HG_VERDICT_DEAD : HG_VERDICT_EXITED;
+    const struct hg_standing *standing = hg_standing_of(c, rank);
+    bool left_first = hg_is_tearing_down(standing) || standing->departure == HG_WITH_JOB;
+    return process->fate == HG_DEAD && !left_first ? HG_VERDICT_DEAD : HG_VERDICT_EXITED;
 }
 
 static struct hg_words say_end(const struct hg_process *process) {
@@ -75,7 +74,7 @@ static void advise_on_departure(struct hg_finding *finding, const struct hg_proc
 struct hg_finding *hg_report_departure(struct hg_case *c, const hg_ranks *ranks,
                                        const struct hg_wait *wait) {
     const struct hg_rank *first = &c->job->ranks[ranks->items[0]];
-    enum hg_verdict kind = hg_departure_verdict(first);
+    enum hg_verdict kind = hg_departure_verdict(c, first);
     struct hg_words who = hg_say_ranks(ranks);
     const char *what = kind == HG_VERDICT_FROZEN ? "froze"
                        : kind == HG_VERDICT_DEAD ? "died"

@@ -192,6 +192,17 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
     return finding;
 }
 
+// Ranks outside the cycle that took one side of it, so that it is no plain tie.
+static bool has_bystanders(const struct cycle *cycle) {
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(wait, (*meeting)->waits) {
+            if (!hg_ranks_have(&cycle->ranks, (*wait)->member->rank->number))
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {
     return count && count < cycle->ranks.count;
 }
@@ -224,6 +235,10 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
         deviants.count = 0;
         outvote(cycle, &deviants);
     }
+    if (!deviants.count && has_bystanders(cycle)) {
+        free(deviants.items);
+        deviants = hg_find_habit_breakers(c, &cycle->ranks);
+    }
     bool all_in_cuda = !deviants.count && cycle->by_place[HG_BLOCKING_CUDA].count;
     struct hg_finding *finding =
         all_in_cuda ? hg_report_stall(c, HG_CUDA_BLOCKED, &cycle->by_place[HG_BLOCKING_CUDA])
@@ -234,10 +249,14 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
 
 // A rank that is already known to be out of step will also run into others.
 static struct hg_finding *earlier_explanation(const struct hg_case *c, const struct cycle *cycle) {
-    HG_EACH(finding, c->report->findings) {
-        HG_EACH(rank, (*finding)->culprits) {
-            if ((*finding)->kind == HG_MISMATCH && hg_ranks_have(&cycle->ranks, *rank))
-                return *finding;
+    HG_EACH(rank, c->out_of_step) {
+        if (hg_ranks_have(&cycle->ranks, *rank))
+            return hg_finding_against(c, *rank);
+    }
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(rank, cycle->ranks) {
+            if ((*meeting)->finding && hg_ranks_have(&(*meeting)->finding->culprits, *rank))
+                return (*meeting)->finding;
         }
     }
     return NULL;

@@ -114,7 +114,8 @@ static bool ended_with_job(const struct timeline *line, const struct hg_rank *ra
     switch (ending_of(rank)) {
     case TERMINATED:
         return line->terminated_us || came_before(&line->ends[FAILURE], end_us + line->doubt_us) ||
-               (came_before(&line->ends[KILLED], end_us + line->doubt_us) && !outlived);
+               (!outlived && (came_before(&line->ends[KILLED], end_us + line->doubt_us) ||
+                              came_before(&line->ends[SUSPENDED], end_us)));
     case KILLED:
         if (line->killed_us)
             return end_us + SAME_MOMENT_US >= line->killed_us;

@@ -12,7 +12,9 @@ void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ran
 
 struct hg_finding *hg_finding_against(const struct hg_case *c, int rank) {
     HG_EACH(finding, c->report->findings) {
-        if (hg_ranks_have(&(*finding)->culprits, rank))
+        bool accounts_for_it =
+            (*finding)->kind != HG_MISMATCH || hg_ranks_have(&c->out_of_step, rank);
+        if (accounts_for_it && hg_ranks_have(&(*finding)->culprits, rank))
             return *finding;
     }
     return NULL;
@@ -108,6 +110,7 @@ static void free_case(struct hg_case *c) {
     hg_map_free(&c->disputes);
     free(c->standings);
     free(c->blamed.items);
+    free(c->out_of_step.items);
 }
 
 void hg_diagnose(struct hg_job *job, struct hg_report *report) {
@@ -120,7 +123,7 @@ void hg_diagnose(struct hg_job *job, struct hg_report *report) {
     hg_find_causes(&c);
     if (!report->findings.count)
         hg_find_silent_faults(&c);
-    if (!report->findings.count)
+    if (!has_finding(report, HG_VERDICT_DEAD, HG_INCONCLUSIVE))
         hg_find_stragglers(&c);
     if (!has_finding(report, HG_CONFIG_SKEW, HG_CONFIG_SKEW))
         hg_note_skew(&c);

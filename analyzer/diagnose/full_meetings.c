@@ -11,8 +11,11 @@ enum {
     MAX_SETTINGS_COMPARED = 4
 };
 
+// The library has not launched it yet. On the host that shows only in the lack of a plan.
 static bool is_in_call(const struct hg_wait *wait) {
-    return wait->op.state == HG_CALLED && !wait->op.channels;
+    const struct hg_process *process = hg_process_of(wait->member->rank);
+    bool runs_on_host = process->plugin_version && !process->gpu_polled_us && wait->op.count;
+    return (wait->op.state == HG_CALLED || runs_on_host) && !wait->op.channels;
 }
 
 // A member that was killed just after its own part had ended still takes its sockets with it.
@@ -26,7 +29,7 @@ static struct hg_finding *explain_by_death(struct hg_case *c, const struct hg_no
         struct hg_wait *theirs;
         bool needed = !hg_is_p2p(wait->op.kind) || member->comm->rank == wait->op.peer;
         if (needed && standing->departure == HG_EARLY && !standing->error &&
-            !standing->waits.count && hg_departure_verdict(member->rank) != HG_VERDICT_EXITED &&
+            !standing->waits.count && hg_departure_verdict(c, member->rank) != HG_VERDICT_EXITED &&
             hg_progress_of(c, wait, member, &theirs) == HG_FINISHED)
             *ADD(gone) = member->rank->number;
     }

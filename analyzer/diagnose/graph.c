@@ -77,25 +77,15 @@ static bool is_casualty(const struct hg_standing *standing) {
     return hg_is_peer_error(standing->error);
 }
 
-static bool is_tearing_down(const struct hg_standing *standing) {
-    HG_EACH(wait, standing->waits) {
-        if (hg_is_teardown(wait->op.kind))
-            return true;
-    }
-    return false;
-}
-
 // Whether its peers had been stuck for a whole timeout by the time that it left. Then its leaving
 // came of the hang, unless it simply finished.
 static bool stalled_before_leaving(const struct hg_rank *rank, const struct hg_member *member,
                                    const struct hg_wait *waiter) {
     const struct hg_process *process = hg_process_of(rank);
-    bool gone = process->fate >= HG_EXITED,
-         aborted = member && member->comm->phase == HG_COMM_ABORTED;
-    if (process->was_frozen || process->fate == HG_FROZEN || !rank->evidence->sees.ages ||
-        (!aborted && (!gone || (process->fate == HG_EXITED && process->exit_status == 0))))
-        return false;
-    if (!aborted && member && member->comm->phase >= HG_CLOSING)
+    bool aborted = member && member->comm->phase == HG_COMM_ABORTED;
+    bool ended =
+        process->fate == HG_DEAD || (process->fate == HG_EXITED && process->exit_status != 0);
+    if (process->was_frozen || !rank->evidence->sees.ages || (!aborted && !ended))
         return false;
     uint64_t left_us =
         hg_job_time(rank, aborted ? member->comm->closed_us : hg_last_seen_us(rank->evidence));
@@ -105,9 +95,14 @@ static bool stalled_before_leaving(const struct hg_rank *rank, const struct hg_m
 static bool has_left(const struct hg_case *c, const struct hg_rank *rank,
                      const struct hg_member *member, const struct hg_wait *waiter) {
     const struct hg_standing *standing = hg_standing_of(c, rank);
-    bool closing = (member && member->comm->phase >= HG_CLOSING) || is_tearing_down(standing);
-    bool left = standing->departure == HG_EARLY || (closing && !hg_is_teardown(waiter->op.kind));
-    return left && !stalled_before_leaving(rank, member, waiter);
+    if (hg_is_teardown(waiter->op.kind))
+        return standing->departure == HG_EARLY && !hg_is_tearing_down(standing) &&
+               !stalled_before_leaving(rank, member, waiter);
+    bool closed = member && member->comm->phase >= HG_CLOSING;
+    if (hg_is_tearing_down(standing) || (closed && member->comm->phase != HG_COMM_ABORTED))
+        return true;
+    return (closed || standing->departure == HG_EARLY) &&
+           !stalled_before_leaving(rank, member, waiter);
 }
 
 // Its watchdog would have spoken since, so a dump from before the wait began is not the last word.
@@ -134,7 +129,8 @@ static void await_absent(struct builder *b, struct hg_node *meeting, struct hg_r
 
 static bool is_lost(const struct hg_case *c, const struct hg_rank *rank) {
     const struct hg_standing *standing = hg_standing_of(c, rank);
-    return standing->departure == HG_EARLY && !is_casualty(standing);
+    return standing->departure == HG_EARLY && !is_casualty(standing) &&
+           !hg_is_tearing_down(standing);
 }
 
 static void await_seat(struct builder *b, struct hg_node *meeting, struct hg_seat seat) {
@@ -142,6 +138,9 @@ static void await_seat(struct builder *b, struct hg_node *meeting, struct hg_sea
     struct hg_wait *theirs = NULL;
     enum hg_progress progress =
         seat.member ? hg_progress_of(b->c, wait, seat.member, &theirs) : HG_UNKNOWN;
+    if (seat.rank && meeting->finding &&
+        hg_ranks_have(&meeting->finding->culprits, seat.rank->number))
+        return;
     if (!seat.rank)
         meeting->unnamed++;
     else if (!seat.rank->evidence)
@@ -160,6 +159,14 @@ static void await_seat(struct builder *b, struct hg_node *meeting, struct hg_sea
         add_edge(meeting, theirs->launch);
 }
 
+static bool are_all_blamed(const struct hg_node *meeting, const struct hg_finding *finding) {
+    HG_EACH(waiter, meeting->waits) {
+        if (!hg_ranks_have(&finding->culprits, (*waiter)->member->rank->number))
+            return false;
+    }
+    return true;
+}
+
 // A settled dispute explains only what nothing else does, or what its culprits alone wait in.
 static struct hg_finding *dispute_over(const struct hg_case *c, const struct hg_node *meeting,
                                        bool even_settled) {
@@ -167,11 +174,9 @@ static struct hg_finding *dispute_over(const struct hg_case *c, const struct hg_
     const struct hg_dispute *dispute =
         hg_map_get(&c->disputes, hg_lane_id(wait->member, wait->op.kind, wait->op.peer));
     for (; dispute; dispute = dispute->next) {
-        bool only_culprits = true;
-        HG_EACH(waiter, meeting->waits)
-            only_culprits &=
-                hg_ranks_have(&dispute->finding->culprits, (*waiter)->member->rank->number);
-        if (wait->op.seq >= dispute->seq && (!dispute->settled || even_settled || only_culprits))
+
+        if (wait->op.seq >= dispute->seq &&
+            (!dispute->settled || even_settled || are_all_blamed(meeting, dispute->finding)))
             return dispute->finding;
     }
     return NULL;
@@ -194,7 +199,10 @@ static void await_transfer_peers(struct builder *b, struct hg_node *meeting) {
 static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
-    if ((meeting->finding = dispute_over(b->c, meeting, false)))
+    meeting->finding = dispute_over(b->c, meeting, false);
+    // Ranks that are in step still need the absent, but nobody owes the culprits their operation.
+    if (meeting->finding &&
+        (!meeting->finding->culprits.count || are_all_blamed(meeting, meeting->finding)))
         return;
     if (!group)
         meeting->unnamed++;
@@ -206,7 +214,8 @@ static void connect_meeting(struct builder *b, struct hg_node *meeting) {
         for (int place = 0; place < group->size; place++)
             await_seat(b, meeting, group->seats[place]);
     hg_ranks_tidy(&meeting->silent);
-    meeting->full = !meeting->out.count && !meeting->silent.count && !meeting->unnamed;
+    meeting->full =
+        !meeting->finding && !meeting->out.count && !meeting->silent.count && !meeting->unnamed;
     if (!meeting->full || (meeting->finding = dispute_over(b->c, meeting, true)))
         return;
     // Everyone is here, so whatever else holds up one of their launches may hold up this too.

@@ -66,4 +66,4 @@ void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph);
 struct hg_finding *hg_report_stall(struct hg_case *c, enum hg_verdict kind, const hg_nodes *nodes);
 struct hg_finding *hg_report_departure(struct hg_case *c, const hg_ranks *ranks,
                                        const struct hg_wait *wait);
-enum hg_verdict hg_departure_verdict(const struct hg_rank *rank);
+enum hg_verdict hg_departure_verdict(const struct hg_case *c, const struct hg_rank *rank);

@@ -253,6 +253,10 @@ static bool hold_vote(struct hg_case *c, factions *all, const struct divergence 
     if (!decided && hg_is_collective(view_of(poll.sides.items)->kind))
         hg_limit_confidence(finding, culprits.count ? HG_MEDIUM : HG_LOW);
     hg_blame(c, finding, &culprits);
+    struct hg_lane_view *one = view_of(&poll.sides.items[0]),
+                        *other = view_of(&poll.sides.items[1]);
+    if (at->old || !hg_is_same_call(one, other, at->seq) || hg_find_shift(one, other).by)
+        hg_ranks_merge(&c->out_of_step, &culprits);
 
     const struct hg_lane_view *view = view_of(poll.sides.items);
     uint64_t lane = hg_lane_id(view->member, view->kind, view->peer);

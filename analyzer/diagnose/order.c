@@ -6,6 +6,8 @@ enum {
     MAX_SUSPECTS = 64,
     MAX_WITNESSES = 64,
     TRACE_LENGTH = 512,
+    MIN_CONTEXT = 3,
+    RECENT_CALLS = 8,
 };
 
 uint64_t hg_role_token(const struct hg_member *member, const struct hg_op *op) {
@@ -133,4 +135,50 @@ hg_ranks hg_find_deviants(struct hg_case *c, const hg_ranks *suspects) {
     free(traces.items);
     free(witnesses.items);
     return deviants;
+}
+
+// What followed the longest earlier occurrence of the calls before `ordinal`. 0 if none is long.
+static uint64_t predict(const struct trace *trace, uint64_t ordinal) {
+    uint64_t start = trace->end - trace->tokens.count, predicted = 0, longest = MIN_CONTEXT - 1;
+    for (uint64_t earlier = ordinal; earlier-- > start;) {
+        uint64_t length = 0;
+        while (earlier - length > start &&
+               token_at(trace, earlier - length - 1) == token_at(trace, ordinal - length - 1))
+            length++;
+        if (length > longest) {
+            longest = length;
+            predicted = token_at(trace, earlier);
+        }
+    }
+    return predicted;
+}
+
+// 1 if its latest calls follow its earlier ones, -1 if one does not, 0 if history does not tell.
+static int keeps_habit(const struct trace *trace) {
+    uint64_t start = trace->end - trace->tokens.count;
+    uint64_t from = HG_MAX(trace->settled - HG_MIN(trace->settled, RECENT_CALLS), start);
+    int keeps = 0;
+    for (uint64_t ordinal = from; ordinal < trace->end; ordinal++) {
+        uint64_t predicted = predict(trace, ordinal);
+        if (predicted && predicted != token_at(trace, ordinal) && keeps)
+            return -1;
+        keeps = predicted == token_at(trace, ordinal);
+    }
+    return keeps;
+}
+
+hg_ranks hg_find_habit_breakers(struct hg_case *c, const hg_ranks *suspects) {
+    hg_ranks breakers = {0};
+    bool decided = suspects->count <= MAX_SUSPECTS;
+    for (size_t i = 0; decided && i < suspects->count; i++) {
+        struct trace trace = trace_of(&c->job->ranks[suspects->items[i]]);
+        int keeps = keeps_habit(&trace);
+        decided = keeps != 0;
+        if (keeps < 0)
+            *ADD(breakers) = trace.rank;
+        free(trace.tokens.items);
+    }
+    if (!decided || breakers.count == suspects->count)
+        breakers.count = 0;
+    return breakers;
 }

@@ -15,6 +15,15 @@ static uint64_t look_of(struct hg_lane_view *view, uint64_t seq) {
     return op ? hg_mix(hg_signature(op), hg_site_hash_of(view->member->rank, op)) | 1 : 0;
 }
 
+bool hg_is_same_call(struct hg_lane_view *a, struct hg_lane_view *b, uint64_t seq) {
+    const struct hg_op *one = hg_view_op(a, seq), *other = hg_view_op(b, seq);
+    if (!one || !other)
+        return false;
+    return hg_is_p2p(one->kind) ||
+           (one->kind == other->kind &&
+            hg_site_hash_of(a->member->rank, one) == hg_site_hash_of(b->member->rank, other));
+}
+
 // Tries the idea that `shorter` is `longer` with `by` operations cut out. That needs the two to
 // match when shifted, from some place to their end, and not to match there unshifted.
 static struct hg_shift try_cut(struct hg_lane_view *longer, struct hg_lane_view *shorter,
@@ -22,12 +31,17 @@ static struct hg_shift try_cut(struct hg_lane_view *longer, struct hg_lane_view 
     uint64_t first = HG_MAX(hg_view_first(longer), hg_view_first(shorter));
     uint64_t end =
         HG_MIN(shorter->lane.issued, longer->lane.issued - HG_MIN(by, longer->lane.issued));
-    uint64_t seq = end, differs = 0;
-    for (; seq >= first && look_of(shorter, seq) == look_of(longer, seq + by); seq--)
-        if (look_of(shorter, seq) != look_of(longer, seq))
+    uint64_t seq = end, differs = 0, differences = 0;
+    for (; seq >= first && look_of(shorter, seq) == look_of(longer, seq + by); seq--) {
+        if (look_of(shorter, seq) != look_of(longer, seq)) {
             differs = seq;
+            differences++;
+        }
+    }
     bool in_step_before = seq < first || look_of(shorter, seq) == look_of(longer, seq);
-    *support = differs && in_step_before ? end - differs + 1 : 0;
+    // In a loop, one call with a wrong argument also looks like a whole turn too many.
+    bool is_slip = differences > 1 || (differs && !hg_is_same_call(longer, shorter, differs));
+    *support = is_slip && in_step_before ? end - differs + 1 : 0;
     return (struct hg_shift){differs, (int)by, seq < first && first > 1, seq + 1};
 }
 

@@ -12,6 +12,9 @@ struct hg_shift {
     uint64_t earliest; // look-alikes from here to `seq` could each be the one
 };
 
+// Whether the two made the same call there, whatever its arguments.
+bool hg_is_same_call(struct hg_lane_view *a, struct hg_lane_view *b, uint64_t seq);
+
 struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *suspect);
 
 // A call site that the suspect has used less often than its peer over its whole life, beyond what

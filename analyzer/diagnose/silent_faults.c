@@ -40,7 +40,7 @@ static void find_first_failures(struct hg_case *c) {
     for (enum hg_verdict kind = HG_VERDICT_DEAD; kind <= HG_VERDICT_EXITED; kind++) {
         hg_ranks gone = {0};
         HG_EACH_RANK(rank, c->job) {
-            if (failed_by_itself(c, rank) && hg_departure_verdict(rank) == kind &&
+            if (failed_by_itself(c, rank) && hg_departure_verdict(c, rank) == kind &&
                 is_missed(c, rank))
                 *ADD(gone) = rank->number;
         }

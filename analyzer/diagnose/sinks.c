@@ -43,7 +43,7 @@ static enum hg_verdict judge_leaver(const struct hg_case *c, struct hg_node *nod
     bool orderly =
         process->fate == HG_RUNNING || (process->fate == HG_EXITED && process->exit_status == 0);
     bool missed = node->stuck || hg_standing_of(c, node->wait->member->rank)->error;
-    return orderly && !missed ? INNOCENT : hg_departure_verdict(node->rank);
+    return orderly && !missed ? INNOCENT : hg_departure_verdict(c, node->rank);
 }
 
 static bool has_running_kernel(const struct hg_case *c, const struct hg_rank *rank) {
@@ -99,7 +99,7 @@ static enum hg_verdict judge_launch(const struct hg_case *c, const struct hg_nod
     if (wait->op.result == HG_CUDA_ERROR)
         return HG_GPU_STALL;
     if (hg_is_teardown(wait->op.kind))
-        return wait->stuck ? HG_TEARDOWN_STALL : INNOCENT;
+        return wait->stuck && wait->member->comm->graphs ? HG_TEARDOWN_STALL : INNOCENT;
     return wait->stuck && is_awaited(node) ? HG_GPU_STALL : INNOCENT;
 }
 
@@ -114,6 +114,7 @@ static struct hg_node *meeting_that_awaits(const struct hg_node *node) {
 static void claim(struct hg_case *c, struct hg_node *meeting, struct hg_finding *finding,
                   const hg_ranks *culprits) {
     hg_blame(c, finding, culprits);
+    hg_ranks_merge(&c->out_of_step, culprits);
     hg_add_stuck_fact(finding, meeting->wait);
     meeting->finding = finding;
     HG_EACH(absent, meeting->out) {
@@ -178,6 +179,7 @@ static bool explain_by_skip(struct hg_case *c, struct hg_node *node, struct hg_n
                     "the arguments agreed, so later operations completed with the wrong partners");
         hg_set_action(finding, "Find the branch that lets only some ranks reach that call.");
         hg_blame(c, finding, &culprits);
+        hg_ranks_merge(&c->out_of_step, &culprits);
         hg_add_stuck_fact(finding, meeting->wait);
         node->finding = finding;
         HG_EACH(other, meeting->out) {

@@ -41,6 +41,14 @@ bool hg_is_quiet(const struct hg_case *c, const struct hg_rank *rank) {
            idle_us >= standing->patience_us / 2;
 }
 
+bool hg_is_tearing_down(const struct hg_standing *standing) {
+    HG_EACH(wait, standing->waits) {
+        if (wait->op.kind == HG_FINALIZE || wait->op.kind == HG_DESTROY)
+            return true;
+    }
+    return false;
+}
+
 // A fault-tolerant job aborts or shrinks and goes on. What failed before that is history.
 static bool has_recovered_since(const struct hg_process *process, uint64_t id, uint64_t time_us) {
     return process->last_completed > id && process->completed_us > time_us;

@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-// How far apart the clocks of two hosts may be, for processes that share no communicator.
-#define CLOCK_SLACK_US (600 * HG_SECOND)
-
 static int compare_processes(const struct hg_evidence *left, const struct hg_evidence *right) {
     const struct hg_process *a = &left->snapshot.process, *b = &right->snapshot.process;
     if (a->started_us != b->started_us)
@@ -137,7 +134,7 @@ static void join_by_comms(const hg_evidence_list *processes, struct cluster *clu
 static bool belong_together(const struct cluster *attempt, const struct cluster *cluster) {
     const struct hg_process *a = &attempt->processes.items[0]->snapshot.process;
     const struct hg_process *b = &cluster->processes.items[0]->snapshot.process;
-    uint64_t slack_us = strcmp(a->clock, b->clock) == 0 ? HG_SECOND : CLOCK_SLACK_US;
+    uint64_t slack_us = strcmp(a->clock, b->clock) == 0 ? HG_SECOND : HG_CLOCK_SLACK_US;
     if (a->rank < 0 || a->world_size != b->world_size || strcmp(a->launch, b->launch) != 0 ||
         attempt->started_us > cluster->ended_us + slack_us ||
         cluster->started_us > attempt->ended_us + slack_us)
@@ -174,7 +171,7 @@ static void place_cluster(cluster_list *attempts, struct cluster *cluster) {
         const struct hg_evidence *holder =
             hg_map_get(&(*attempt)->launcher_ranks, (uint64_t)own->rank);
         if (!cluster->has_comms && holder && hg_last_seen_us(holder) >= own->started_us &&
-            holder->snapshot.process.started_us <= cluster->ended_us + CLOCK_SLACK_US)
+            holder->snapshot.process.started_us <= cluster->ended_us + HG_CLOCK_SLACK_US)
             return;
     }
     *ADD(*attempts) = cluster;

@@ -3,6 +3,9 @@
 
 #include "evidence.h"
 
+// How far apart the clocks of two hosts may be, for processes that share no communicator.
+#define HG_CLOCK_SLACK_US (600 * HG_SECOND)
+
 struct hg_attempt {
     hg_evidence_list processes;
     uint64_t started_us;

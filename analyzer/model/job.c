@@ -86,8 +86,8 @@ static bool is_forming(const struct hg_group *group) {
     return true;
 }
 
-// Fills the empty seats if the others lie on a line, rank = first + stride * seat. Two points
-// always do, so they count only where the line has to hit ranks that left no evidence.
+// Fills the empty seats if the others lie on a line, rank = first + stride * seat. In a
+// subgroup that can be chance, so there the line has to hit ranks that left no evidence.
 static bool infer_from_stride(struct hg_job *job, struct hg_group *group) {
     int known = 0, first_seat = 0, first = 0, stride = 1;
     for (int seat = 0; seat < group->size; seat++) {
@@ -101,13 +101,13 @@ static bool infer_from_stride(struct hg_job *job, struct hg_group *group) {
         known += rank != NULL;
     }
     bool forming = is_forming(group), whole_job = group->size == job->rank_count;
-    if (!whole_job && known < (forming ? 3 : 2))
+    if (!whole_job && (forming || known < 2))
         return false;
     for (int pass = 0; pass < 2; pass++) {
         for (int seat = 0; seat < group->size; seat++) {
             int64_t number = first + (int64_t)stride * (seat - first_seat);
             if (number < 0 || number >= job->rank_count ||
-                (!forming && !whole_job && !group->seats[seat].rank && job->ranks[number].evidence))
+                (!whole_job && !group->seats[seat].rank && job->ranks[number].evidence))
                 return false;
             if (pass == 1)
                 group->seats[seat].rank = &job->ranks[number];
@@ -221,8 +221,8 @@ static void align_clocks(struct hg_job *job) {
     HG_EACH_RANK(rank, job) {
         const struct hg_rank *keeper =
             rank->evidence ? hg_map_get(&aligned, clock_key(rank)) : NULL;
-        if (keeper)
-            rank->clock_offset_us = keeper->clock_offset_us;
+        rank->clock_is_tied = keeper != NULL;
+        rank->clock_offset_us = keeper ? keeper->clock_offset_us : 0;
     }
     hg_map_free(&aligned);
 }
@@ -305,7 +305,9 @@ uint64_t hg_job_time(const struct hg_rank *rank, uint64_t own_time_us) {
 }
 
 uint64_t hg_clock_doubt_us(const struct hg_rank *a, const struct hg_rank *b) {
-    return clock_key(a) == clock_key(b) ? 0 : INIT_SPREAD_US;
+    if (clock_key(a) == clock_key(b))
+        return 0;
+    return a->clock_is_tied && b->clock_is_tied ? INIT_SPREAD_US : HG_CLOCK_SLACK_US;
 }
 
 hg_ranks hg_group_ranks(const struct hg_group *group) {
