@@ -162,8 +162,8 @@ void hg_dump_path(const char *dir, const struct hg_snapshot *snapshot, char path
              process->pid, process->started_us / HG_MS, occasion(snapshot));
 }
 
-bool hg_dump_ring(const struct hg_ring *ring, struct hg_dump_request *request,
-                  struct hg_error *error) {
+static bool dump_once(const struct hg_ring *ring, struct hg_dump_request *request,
+                      struct hg_error *error) {
     const struct hg_ring_header *header = ring->header;
     char dir[PATH_MAX];
     snprintf(dir, sizeof dir, "%.*s", PATH_MAX - 1, request->dir ? request->dir : header->dump_dir);
@@ -185,4 +185,14 @@ bool hg_dump_ring(const struct hg_ring *ring, struct hg_dump_request *request,
     hg_snapshot_free(&snapshot);
     hg_detail_free(&detail);
     return written;
+}
+
+bool hg_dump_ring(const struct hg_ring *ring, struct hg_dump_request *request,
+                  struct hg_error *error) {
+    bool written = dump_once(ring, request, error);
+    // If the process has exited meanwhile, we may just have replaced its last word.
+    if (!written || HG_LOAD(ring->header->process.fate) != HG_EXITED || request->fate != HG_RUNNING)
+        return written;
+    request->fate = HG_EXITED;
+    return dump_once(ring, request, error);
 }

@@ -1,5 +1,7 @@
 #include "dump_file.h"
 
+#include "system.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@ bool hg_dump_file_open(struct hg_dump_file *file, const char *path, struct hg_er
     const char *name = hg_basename(path);
     snprintf(file->temporary, sizeof file->temporary, "%.*s.%s.XXXXXX", (int)(name - path), path,
              name);
-    file->fd = mkostemp(file->temporary, O_CLOEXEC);
+    file->fd = hg_above_stdio(mkostemp(file->temporary, O_CLOEXEC));
     if (file->fd < 0)
         return hg_fail(error, "cannot write %s: %s", path, strerror(errno));
     file->compressor = ZSTD_createCCtx();

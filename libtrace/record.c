@@ -134,35 +134,22 @@ static uint64_t site_hash_of(const struct hg_ring *ring, const struct hg_op *op)
     return op->site ? ring->sites[op->site - 1].hash : 0;
 }
 
-static void keep_checkpoint(struct hg_comm *comm, uint64_t seq, uint64_t hash) {
-    struct hg_checkpoints *points = &comm->checkpoints;
-    if (seq & (points->stride - 1))
-        return;
-    if (seq > points->stride * HG_CHECKPOINTS) {
-        for (int i = 0; i < HG_CHECKPOINTS / 2; i++) {
-            points->hash[i] = points->hash[2 * i + 1];
-            points->site_hash[i] = points->site_hash[2 * i + 1];
-        }
-        points->stride *= 2;
-        return; // `seq` is an odd multiple of the old stride
-    }
-    points->hash[seq / points->stride - 1] = hash;
-    points->site_hash[seq / points->stride - 1] = comm->site_hash;
-}
-
-// The hash goes first. A reader that catches the lane between the two stores mends it from the
-// operation's record, which is published before either.
+// The hash goes first and the count last. A reader that catches the lane between the two mends it
+// from the operation's record, which is published before either.
 static void advance_lane(struct hg_ring *ring, struct hg_comm *comm, struct hg_lane *lane,
                          const struct hg_op *op) {
     uint64_t hash = hg_roll(op->prior, hg_signature(op));
     if (lane == &comm->collectives) {
         struct hg_lane *tally = tally_of(ring, op);
+        uint64_t site_hash = hg_roll(comm->site_hash, site_hash_of(ring, op));
         if (tally)
             tally->issued++;
-        comm->site_hash = hg_roll(comm->site_hash, site_hash_of(ring, op));
-        keep_checkpoint(comm, op->seq, hash);
+        HG_STORE(lane->hash, hash);
+        HG_STORE(comm->site_hash, site_hash);
+        hg_keep_checkpoint(comm, op->seq, hash);
+    } else {
+        HG_STORE(lane->hash, hash);
     }
-    HG_STORE(lane->hash, hash);
     HG_STORE(lane->issued, op->seq);
 }
 

@@ -63,7 +63,8 @@ static bool create_file(struct hg_ring *ring, size_t size, struct hg_error *erro
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size)
         return hg_fail(error, "the file size limit is below the ring's %zu bytes", size);
-    ring->fd = open(ring->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ring->fd =
+        hg_above_stdio(open(ring->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC | O_NOFOLLOW, 0600));
     if (ring->fd < 0)
         return hg_fail(error, "cannot create %s: %s", ring->path, strerror(errno));
     // A record lock ends with its process and is not inherited, so it tells whether we live
@@ -110,7 +111,7 @@ static bool open_file(struct hg_ring *ring, struct hg_error *error) {
     const char *path = ring->path;
     struct stat status;
     struct hg_ring_header header;
-    ring->fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    ring->fd = hg_above_stdio(open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (ring->fd < 0 || fstat(ring->fd, &status) != 0)
         return hg_fail(error, "cannot open %s: %s", path, strerror(errno));
     if (pread(ring->fd, &header, sizeof header, 0) != (ssize_t)sizeof header ||

@@ -27,6 +27,22 @@ uint64_t hg_site_hash(const struct hg_site *site) {
     return hg_hash_bytes(hg_mix(site->line, site->offset), file, strlen(file));
 }
 
+void hg_keep_checkpoint(struct hg_comm *comm, uint64_t seq, uint64_t hash) {
+    struct hg_checkpoints *points = &comm->checkpoints;
+    if (seq & (points->stride - 1))
+        return;
+    if (seq > points->stride * HG_CHECKPOINTS) {
+        for (int i = 0; i < HG_CHECKPOINTS / 2; i++) {
+            points->hash[i] = points->hash[2 * i + 1];
+            points->site_hash[i] = points->site_hash[2 * i + 1];
+        }
+        points->stride *= 2;
+        return; // `seq` is an odd multiple of the old stride
+    }
+    points->hash[seq / points->stride - 1] = hash;
+    points->site_hash[seq / points->stride - 1] = comm->site_hash;
+}
+
 int hg_compare_lane_order(const void *left, const void *right) {
     const struct hg_op *a = left, *b = right;
     uint64_t lane_a = hg_lane_key(a->kind, a->peer), lane_b = hg_lane_key(b->kind, b->peer);

@@ -32,6 +32,10 @@ uint64_t hg_hash_bytes(uint64_t seed, const void *bytes, size_t size);
 // Equal on ranks that run the same source from different folders.
 uint64_t hg_site_hash(const struct hg_site *site);
 
+// Notes the hashes after the collective `seq`, if it is one of the checkpoints. A repeat is
+// harmless.
+void hg_keep_checkpoint(struct hg_comm *comm, uint64_t seq, uint64_t hash);
+
 // Names an operation's lane within its communicator: 0 for collectives.
 static inline uint64_t hg_lane_key(enum hg_kind kind, int peer) {
     if (hg_is_collective(kind))

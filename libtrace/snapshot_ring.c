@@ -51,12 +51,24 @@ static struct hg_lane copy_lane(const struct hg_lane *lane) {
     return copy;
 }
 
+// Its call sites' hash and its checkpoints have to belong to its lane too.
+static void copy_comm(struct hg_comm *copy, const struct hg_comm *comm) {
+    struct hg_lane before;
+    int tries = 0;
+    do {
+        before = copy_lane(&comm->collectives);
+        copy_words(copy, comm, sizeof *copy);
+        copy->collectives = copy_lane(&comm->collectives);
+    } while (memcmp(&before, &copy->collectives, sizeof before) != 0 && ++tries < 100);
+    if (tries == 100)
+        copy->checkpoints.stride = 0;
+}
+
 static bool copy_comms(const struct hg_ring *ring, struct hg_snapshot *snapshot) {
     uint32_t used = HG_MIN(HG_LOAD(ring->header->comm_count), ring->shape.comms);
     for (uint32_t i = 0; i < used; i++) {
         struct hg_comm comm;
-        copy_words(&comm, &ring->comms[i], sizeof comm);
-        comm.collectives = copy_lane(&ring->comms[i].collectives);
+        copy_comm(&comm, &ring->comms[i]);
         if (comm.number && HG_LOAD(ring->comms[i].number) == comm.number)
             APPEND(snapshot->comms, comm);
     }
@@ -116,18 +128,49 @@ static bool copy_operations(const struct hg_ring *ring, struct hg_snapshot *snap
 }
 
 static bool copy_sites(const struct hg_ring *ring, struct hg_detail *detail) {
-    for (uint32_t i = 0; i < ring->shape.sites; i++)
-        if (HG_LOAD(ring->sites[i].site.number))
-            APPEND(detail->sites, ring->sites[i].site);
+    for (uint32_t i = 0; i < ring->shape.sites; i++) {
+        if (!HG_LOAD(ring->sites[i].site.number))
+            continue;
+        struct hg_site site = ring->sites[i].site;
+        site.file[sizeof site.file - 1] = '\0'; // a damaged ring may hold anything
+        APPEND(detail->sites, site);
+    }
     return true;
+}
+
+// Does for the copy what the writer went on to do. Past a gap in the history that cannot be done,
+// and no checkpoints are better than wrong ones.
+static void follow_collective(struct hg_comm *comm, const struct hg_op *op, uint64_t hash,
+                              const struct hg_detail *detail) {
+    const struct hg_site *site = hg_detail_site(detail, op->site);
+    uint64_t stride = comm->checkpoints.stride;
+    if (op->seq != comm->collectives.issued + 1 || (stride & (stride - 1)))
+        comm->checkpoints.stride = 0;
+    if (!comm->checkpoints.stride) {
+        comm->site_hash = 0;
+        return;
+    }
+    if (comm->collectives.hash != hash)
+        comm->site_hash = hg_roll(comm->site_hash, site ? hg_site_hash(site) : 0);
+    hg_keep_checkpoint(comm, op->seq, hash);
 }
 
 // Lanes were copied first, so an operation's record is the later word on its lane.
 static void reconcile_lanes(struct hg_snapshot *snapshot, const struct hg_detail *detail) {
     HG_EACH(op, detail->history) {
         struct hg_lane *lane = hg_snapshot_lane(snapshot, op->comm, op->kind, op->peer);
-        if (lane && op->seq && op->seq >= lane->issued)
-            *lane = (struct hg_lane){op->seq, hg_roll(op->prior, hg_signature(op))};
+        if (!lane || !op->seq || op->seq <= lane->issued)
+            continue;
+        uint64_t hash = hg_roll(op->prior, hg_signature(op));
+        if (hg_is_collective(op->kind))
+            follow_collective(hg_snapshot_comm(snapshot, op->comm), op, hash, detail);
+        *lane = (struct hg_lane){op->seq, hash};
+    }
+    // A hash may be ahead of its count by an operation whose record we lack.
+    HG_EACH(op, detail->history) {
+        struct hg_lane *lane = hg_snapshot_lane(snapshot, op->comm, op->kind, op->peer);
+        if (lane && op->seq && op->seq == lane->issued)
+            lane->hash = hg_roll(op->prior, hg_signature(op));
     }
 }
 

@@ -16,6 +16,15 @@ void hg_pause_us(uint64_t duration_us) {
     }
 }
 
+int hg_above_stdio(int fd) {
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), saved = errno;
+    close(fd);
+    errno = saved;
+    return moved;
+}
+
 bool hg_read_text(const char *path, char *text, size_t size) {
     text[0] = '\0';
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -47,14 +56,26 @@ bool hg_make_folder(const char *path, struct hg_error *error) {
     return true;
 }
 
+// The ranks of one job start before and after their folder is made, and must agree on its name.
 void hg_absolute_path(const char *path, char *absolute, size_t size) {
-    char base[PATH_MAX];
-    if (realpath(path, base))
-        snprintf(absolute, size, "%s", base);
-    else if (path[0] != '/' && getcwd(base, sizeof base))
-        snprintf(absolute, size, "%s/%s", base, hg_starts_with(path, "./") ? path + 2 : path);
-    else
+    char known[PATH_MAX] = "", longer[PATH_MAX];
+    if (path[0] != '/' && !getcwd(known, sizeof known)) {
         snprintf(absolute, size, "%s", path);
+        return;
+    }
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        if (strcmp(known, "/") == 0)
+            known[0] = '\0';
+        if (length == 2 && hg_starts_with(path, "..")) {
+            known[known[0] ? hg_basename(known) - known - 1 : 0] = '\0';
+        } else if (length > 1 || path[0] != '.') {
+            snprintf(longer, sizeof longer, "%s/%.*s", known, (int)length, path);
+            if (!realpath(longer, known))
+                memcpy(known, longer, sizeof known);
+        }
+    }
+    snprintf(absolute, size, "%s", known[0] ? known : "/");
 }
 
 bool hg_read_process_status(pid_t pid, struct hg_process_status *status) {

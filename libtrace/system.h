@@ -27,13 +27,17 @@ static inline uint64_t hg_clock_us(clockid_t clock) {
 
 void hg_pause_us(uint64_t duration_us);
 
+// Moves a new descriptor off 0 to 2. A job that has closed one of those may still write to it.
+// Passes -1 through, with errno.
+int hg_above_stdio(int fd);
+
 // Reads the start of a small file as a string. False, with "", if it cannot.
 bool hg_read_text(const char *path, char *text, size_t size);
 
 // Like `mkdir -p`. The last folder, if new, is private to the user.
 bool hg_make_folder(const char *path, struct hg_error *error);
 
-// `path` as seen from the current folder. It need not exist.
+// `path` in the one spelling that it has, or will have once it exists.
 void hg_absolute_path(const char *path, char *absolute, size_t size);
 
 struct hg_process_status {

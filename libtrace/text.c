@@ -3,6 +3,7 @@
 #include "vocabulary.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,22 @@ bool hg_fail(struct hg_error *error, const char *format, ...) {
     return false;
 }
 
+// A job whose standard error has no reader must not die of our SIGPIPE.
+static void write_to_stderr(const char *line, size_t length) {
+    sigset_t pipe_signal, before, pending;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+    sigpending(&pending);
+    ssize_t written;
+    do
+        written = write(STDERR_FILENO, line, length);
+    while (written < 0 && errno == EINTR);
+    if (written < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
+        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 void hg_warn(const char *format, ...) {
     int saved = errno;
     char line[1024] = "hangar: ";
@@ -27,8 +44,7 @@ void hg_warn(const char *format, ...) {
     va_end(arguments);
     length = strlen(line);
     line[length++] = '\n';
-    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
-    }
+    write_to_stderr(line, length);
     errno = saved;
 }
 

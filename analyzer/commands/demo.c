@@ -9,15 +9,31 @@
 #include <ftw.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define LIMIT_US (60 * HG_SECOND)
 
+static volatile sig_atomic_t interruption;
+
+static void note_interruption(int number) {
+    interruption = number;
+}
+
+// So that the ranks and the scratch folder are cleared away first.
+static void defer_interruptions(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGPIPE};
+    for (size_t i = 0; i < HG_COUNT(numbers); i++)
+        if (signal(numbers[i], note_interruption) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+}
+
 static pid_t start_rank(int rank, const char *fault, const int id_pipe[2]) {
     pid_t pid = fork();
     if (pid != 0)
         return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     setenv("RANK", hg_words("%d", rank).text, true);
     execl("/proc/self/exe", "hangar", hg_demo_rank_command.name, fault,
           hg_words("%d", id_pipe[0]).text, hg_words("%d", id_pipe[1]).text, NULL);
@@ -52,10 +68,14 @@ static bool play(struct hg_supervisor *supervisor, const struct hg_demo_fault *f
         ranks[rank] = start_rank(rank, rank == culprit ? fault->name : "", id_pipe);
     const struct hg_report *report = NULL;
     uint64_t deadline_us = hg_clock_us(CLOCK_MONOTONIC) + LIMIT_US;
-    while (!report && reap(supervisor, ranks, false) &&
+    while (!report && !interruption && reap(supervisor, ranks, false) &&
            hg_clock_us(CLOCK_MONOTONIC) < deadline_us) {
         hg_pause_us(100 * HG_MS);
         report = hg_supervisor_watch(supervisor);
+    }
+    if (interruption) {
+        reap(supervisor, ranks, true);
+        return false;
     }
     if (!report) {
         hg_supervisor_finish(supervisor);
@@ -91,10 +111,13 @@ static const struct hg_demo_fault *find_fault(const struct hg_invocation *invoca
 
 static int demo(const struct hg_invocation *invocation) {
     static struct hg_supervisor supervisor;
+    if (invocation->operand_count > 1)
+        return hg_usage_error(invocation->command, "name one fault at most.");
     const struct hg_demo_fault *fault = find_fault(invocation);
     long culprit = (long)(hg_clock_us(CLOCK_REALTIME) % HG_DEMO_RANKS);
     if (!fault || !hg_number_option(invocation, "rank", 0, HG_DEMO_RANKS - 1, &culprit))
         return HG_EXIT_USAGE;
+    defer_interruptions();
     const char *base = getenv("TMPDIR");
     struct hg_words scratch = hg_words("%s/hangar-demo-XXXXXX", base && *base ? base : "/tmp");
     if (!mkdtemp(scratch.text)) {
@@ -114,11 +137,16 @@ static int demo(const struct hg_invocation *invocation) {
                HG_DEMO_RANKS, culprit, fault->story);
         fflush(stdout);
         right = play(&supervisor, fault, (int)culprit);
-        printf("\n%s\n", right ? "That is the right answer."
-                               : "That is NOT the right answer. Please report it.");
+        if (!interruption)
+            printf("\n%s\n", right ? "That is the right answer."
+                                   : "That is NOT the right answer. Please report it.");
     }
     hg_supervisor_free(&supervisor);
     nftw(scratch.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    if (interruption) {
+        signal(interruption, SIG_DFL);
+        raise(interruption);
+    }
     return right ? HG_EXIT_OK : HG_EXIT_FINDING;
 }
 

@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
@@ -93,7 +92,6 @@ static int run_rank(const struct hg_invocation *invocation) {
         !dlsym(RTLD_DEFAULT, "ncclCommInitRank") || !share_id((int)rank, (int)from, (int)to, &id))
         return hg_usage_error(&hg_demo_command,
                               "only `hangar demo` starts this, with the recorder preloaded.");
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     job.fault = invocation->operands[0];
     check(NCCL(ncclCommInitRank)(&job.world, HG_DEMO_RANKS, id, (int)rank));
     load_next_batch(strcmp(job.fault, "init_stall") == 0);
