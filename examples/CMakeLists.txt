@@ -1,0 +1,5 @@
+foreach(example both_sending skipped_collective stalled_loader)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE hangar_reference)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
