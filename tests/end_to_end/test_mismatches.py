@@ -1,0 +1,141 @@
+"""Verdicts on jobs whose ranks disagree."""
+
+from jobs import NEVER, JobTest, repeat
+
+INT32, MAX = 2, 2  # as in nccl.h
+LARGE = 1 << 18
+
+
+class Arguments(JobTest):
+    def check(self, culprit, fault, usual, told):
+        self.launch_faulty(4, culprit, [fault, "all_reduce"], [usual, "all_reduce"])
+        report = self.assert_stall("mismatch", [culprit])
+        self.assertEqual(report["findings"][0]["operation"]["seq"], 4)
+        self.assert_says(report, told)
+
+    def test_operation(self):
+        self.check(0, "all_gather", "all_reduce", "AllGather")
+
+    def test_larger_count(self):
+        self.check(1, f"all_reduce count={LARGE}", "all_reduce", "count")
+
+    def test_smaller_count(self):
+        self.check(2, "all_reduce", f"all_reduce count={LARGE}", "count")
+
+    def test_type(self):
+        self.check(3, f"all_reduce type={INT32}", "all_reduce", "int32")
+
+    def test_reduction(self):
+        self.check(1, f"all_reduce reduction={MAX}", "all_reduce", "max")
+
+    def test_root(self):
+        self.check(2, "broadcast root=1", "broadcast root=0", "root")
+
+    def test_a_tie_names_both_sides(self):
+        self.launch_faulty(2, 1, [f"all_reduce count={LARGE}"])
+        self.assert_stall("mismatch", [0, 1])
+
+    def test_it_outranks_the_exits_that_it_causes(self):
+        def script(rank):
+            count = LARGE if rank == 3 else 64
+            return ["on_error do=exit", "init", "all_reduce", f"all_reduce count={count}"]
+
+        self.launch(4, script, HANGAR_TIMEOUT=NEVER)
+        self.assertIn(1, self.wait_for_end())
+        self.assert_verdict("mismatch", [3])
+
+
+class Silent(JobTest):
+    def run_with_a_wrong_type(self, steps_after, **variables):
+        def script(rank):
+            odd = f"all_reduce type={INT32}" if rank == 2 else "all_reduce"
+            return ["init", "all_reduce", odd, *repeat(steps_after, "all_reduce"), "destroy"]
+
+        self.launch(3, script, HANGAR_TIMEOUT=NEVER, **variables)
+        self.wait_for_success()
+        return self.assert_verdict("mismatch", [2])
+
+    def test_in_a_job_that_finishes(self):
+        self.assert_says(self.run_with_a_wrong_type(3), "int32")
+
+    def test_after_the_ring_has_wrapped(self):
+        self.run_with_a_wrong_type(200, HANGAR_HISTORY=64, HANGAR_PROXY=0)
+
+
+class Skips(JobTest):
+    def skip_one(self, culprit, steps_after, **variables):
+        def script(rank):
+            step = ["all_reduce", "reduce_loss", "reduce_metrics"]
+            faulty = [call for call in step if rank != culprit or call != "reduce_loss"]
+            return ["init", *repeat(3, *step), *faulty, *repeat(steps_after, *step), "hang"]
+
+        self.launch(4, script, **variables)
+        self.assert_says(self.assert_stall("mismatch", [culprit]), "reduce_loss")
+
+    def test_a_call_that_looks_like_its_neighbours(self):
+        self.skip_one(1, 2)
+
+    def test_the_same_after_the_ring_has_wrapped(self):
+        self.skip_one(3, 40, HANGAR_HISTORY=64, HANGAR_PROXY=0)
+
+    def test_an_extra_call(self):
+        def script(rank):
+            extra = ["reduce_metrics"] if rank == 0 else []
+            steps = repeat(3, "all_reduce", "reduce_loss")
+            return ["init", *steps, *extra, *steps, "hang"]
+
+        self.launch(4, script)
+        self.assert_says(self.assert_stall("mismatch", [0]), "reduce_metrics")
+
+
+class PointToPoint(JobTest):
+    def test_a_pair_that_disagrees(self):
+        def script(rank):
+            transfer = {1: ["send peer=3 count=64"], 3: [f"recv peer=1 count={LARGE}"]}
+            return ["init", "all_reduce", *transfer.get(rank, []), "all_reduce", "hang"]
+
+        self.launch(4, script)
+        self.assert_stall("mismatch", [1, 3])
+
+    def exchange(self, expected):
+        """An all-to-all in which each pair has a size of its own."""
+
+        def script(rank):
+            sends = [f"send peer={peer} count={10 * rank + peer + 1}" for peer in range(4)]
+            receives = [
+                f"recv peer={peer} count={expected.get((peer, rank), 10 * peer + rank + 1)}"
+                for peer in range(4)
+            ]
+            return ["init", "group_start", *sends, *receives, "group_end", "all_reduce", "hang"]
+
+        self.launch(4, script)
+
+    def test_uneven_splits_that_agree(self):
+        self.exchange({})
+        self.assert_stall("healthy", [])
+
+    def test_splits_that_disagree_for_one_pair(self):
+        self.exchange({(2, 0): LARGE})
+        self.assert_stall("mismatch", [0, 2])
+
+
+class WrongGroup(JobTest):
+    def test_a_subgroup_calls_the_world(self):
+        def script(rank):
+            last = "reduce_loss comm=0" if rank % 2 else "reduce_loss comm=1"
+            steps = repeat(2, "all_reduce count=8", "reduce_loss comm=1")
+            return ["init", f"split color={rank % 2}", *steps, last, "hang"]
+
+        self.launch(4, script)
+        self.assert_says(self.assert_stall("mismatch", [1, 3]), "wrong group")
+
+    def test_one_rank_uses_another_communicator(self):
+        def script(rank):
+            last = "all_reduce comm=1" if rank == 2 else "all_reduce"
+            return ["init", "split", *repeat(3, "all_reduce"), last, "hang"]
+
+        self.launch(4, script)
+        self.wait_for_stall()
+        report = self.analyze()
+        self.assertEqual(report["culprits"], [2])
+        self.assert_says(report, "wrong group")

@@ -1,0 +1,47 @@
+"""Each version of the profiler interface, driven directly."""
+
+import os
+
+from formats import rows
+from jobs import NEVER, PRELOAD, PROGRAMS, JobTest
+
+COLL, P2P, PROXY_OP, PROXY_STEP = (1 << bit for bit in (1, 2, 3, 4))
+
+
+class Plugin(JobTest):
+    def drive(self, version, **variables):
+        command = (PROGRAMS / "plugin_driver", PRELOAD, version)
+        driver = self.start(*command, HANGAR_TIMEOUT=NEVER, **variables)
+        self.wait_for_success(driver)
+        return driver, self.dump_of(driver)
+
+    def check(self, version):
+        driver, dump = self.drive(version)
+        self.assertEqual(int(driver.output), COLL | P2P | PROXY_OP | PROXY_STEP)
+        self.assertEqual(dump["process"]["plugin_version"], version)
+        (comm,) = dump["communicators"]
+        found = (comm["name"], int(comm["library_hash"], 16), comm["size"], comm["rank"])
+        self.assertEqual(found, ("tensor", 0x1234, 4, 1))
+        (op,) = rows(dump)
+        found = [op[f] for f in ("op", "count", "type", "algorithm", "protocol", "channels")]
+        self.assertEqual(found, ["AllReduce", 512, "bfloat16", "NVLS_Tree", "Simple", 2])
+        self.assertEqual(op["outcome"], "untracked")  # nothing has told that it completed
+
+        own, *foreign = dump["proxy"]
+        self.assertEqual((own["pid"], own["op"], own["comm"]), (driver.pid, op["id"], 1))
+        self.assertEqual([(t["pid"], t.get("comm")) for t in foreign], [(os.getpid(), None)] * 9)
+        for channel, transfer in enumerate(dump["proxy"]):
+            stages = [transfer[stage] for stage in ("create", "post", "recv", "send", "done")]
+            self.assertEqual((transfer["channel"], stages), (channel, [4, 4, 3, 2, 1]))
+
+    def test_version_4(self):
+        self.check(4)
+
+    def test_version_5(self):
+        self.check(5)
+
+    def test_version_6(self):
+        self.check(6)
+
+    def test_proxy_events_are_not_asked_for_when_off(self):
+        self.assertEqual(int(self.drive(5, HANGAR_PROXY=0)[0].output), COLL | P2P)
