@@ -75,7 +75,7 @@ struct hg_comm {
     uint64_t ready_us;
     uint64_t closed_us; // when teardown began
     uint64_t error_us;
-    uint64_t waited_us; // time in its collectives, over the retained history; set in snapshots
+    uint64_t waited_us; // time in its transfers, over the retained history; set in snapshots
     uint64_t window_us; // the span of that history
     int32_t size;       // -1 until a split has finished
     int32_t rank;

@@ -126,11 +126,9 @@ static void measure_waits(struct hg_snapshot *snapshot, const struct hg_detail *
             continue;
         group = op->group;
         uint64_t wait = hg_elapsed(op->started_us, op->ended_us);
-        if (hg_is_collective(op->kind)) {
-            comm->waited_us += wait;
-            if (!comm->window_us)
-                comm->window_us = hg_elapsed(op->started_us, snapshot->process.completed_us);
-        }
+        comm->waited_us += wait;
+        if (!comm->window_us)
+            comm->window_us = hg_elapsed(op->started_us, snapshot->process.completed_us);
         for (size_t i = 0; i < HG_COUNT(longest); i++) {
             uint64_t shorter = HG_MIN(wait, longest[i]);
             longest[i] = HG_MAX(wait, longest[i]);

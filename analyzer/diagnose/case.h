@@ -38,8 +38,9 @@ struct hg_standing {
 
 // A lane on which members disagree.
 struct hg_dispute {
-    uint64_t seq; // from here on
-    bool settled; // it completed everywhere and the lane went on in step
+    uint64_t seq;      // from here on
+    bool settled;      // it completed everywhere and the lane went on in step
+    bool same_traffic; // only the meaning of the bytes differs, which by itself stops nothing
     struct hg_finding *finding;
     struct hg_dispute *next;
 };

@@ -42,7 +42,7 @@ void hg_find_causes(struct hg_case *c) {
     }
     hg_explain_absences(c, &graph);
     HG_EACH(component, graph.components) {
-        if (component->nodes.count > 1 && component->terminal && !has_absentee(component))
+        if (component->nodes.count > 1 && !(component->terminal && has_absentee(component)))
             hg_explain_full_meetings(c, component);
     }
     hg_add_victims(c, &graph);

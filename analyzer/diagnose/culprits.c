@@ -4,6 +4,7 @@
 #include "graph.h"
 
 #include <signal.h>
+#include <string.h>
 
 enum {
     MAX_RANKS_SHOWN = 2
@@ -167,7 +168,10 @@ static void add_stall_facts(struct hg_case *c, struct hg_finding *finding,
 static void advise_on_stall(struct hg_finding *finding, const struct hg_node *node) {
     struct hg_activity_view activity = hg_activity_of(node->rank, hg_expected_thread(node));
     struct hg_words who = hg_say_ranks(&finding->culprits), frame = hg_say_frame(&activity);
-    if (finding->kind == HG_CUDA_BLOCKED && activity.place == HG_IN_LAUNCH)
+    bool loads_code = activity.place == HG_IN_LAUNCH ||
+                      !(strstr(activity.call, "Mem") || strstr(activity.call, "Free") ||
+                        strstr(activity.call, "lloc"));
+    if (finding->kind == HG_CUDA_BLOCKED && loads_code)
         hg_set_action(
             finding,
             "Run that kernel once before the collective, or set CUDA_MODULE_LOADING=EAGER.");

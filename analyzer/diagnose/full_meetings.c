@@ -50,7 +50,7 @@ static struct hg_finding *explain_by_library(struct hg_case *c, const struct hg_
     hg_nodes held = {0}, in_cuda = {0};
     hg_ranks ranks = {0};
     HG_EACH(wait, meeting->waits) {
-        if (!is_in_call(*wait))
+        if (!is_in_call(*wait) || hg_ranks_have(&c->blamed, (*wait)->member->rank->number))
             continue;
         *ADD(held) = (*wait)->launch;
         *ADD(ranks) = (*wait)->member->rank->number;
@@ -162,56 +162,92 @@ static bool may_be_held_by_earlier(const struct hg_case *c, const struct hg_comp
     return false;
 }
 
-static bool has_peer_error(const struct hg_case *c, const struct hg_component *component) {
-    HG_EACH(node, component->nodes) {
-        if ((*node)->rank && hg_standing_of(c, (*node)->rank)->error)
-            return true;
+static bool has_error(const hg_nodes *meetings) {
+    HG_EACH(meeting, *meetings) {
+        HG_EACH(wait, (*meeting)->waits) {
+            if ((*wait)->op.result || (*wait)->member->comm->error)
+                return true;
+        }
     }
     return false;
 }
 
-static struct hg_finding *explain(struct hg_case *c, const struct hg_component *component,
-                                  const hg_nodes *meetings, struct hg_traffic *traffic) {
-    struct hg_finding *finding = NULL;
-    const struct hg_node *first = meetings->items[0];
-    bool errors = has_peer_error(c, component);
-    if (!first->stuck && (!errors || c->job_was_killed))
-        return NULL;
+static const struct hg_dispute *find_dispute(const hg_nodes *meetings) {
+    const struct hg_dispute *found = NULL;
+    HG_EACH(meeting, *meetings) {
+        if ((*meeting)->dispute && (!found || found->same_traffic))
+            found = (*meeting)->dispute;
+    }
+    return found;
+}
+
+// Causes that the records show directly, whatever else is wrong in the job.
+static struct hg_finding *explain_by_records(struct hg_case *c, const hg_nodes *meetings,
+                                             struct hg_traffic *traffic) {
+    const struct hg_dispute *dispute = find_dispute(meetings);
+    struct hg_finding *finding;
     HG_EACH(meeting, *meetings) {
         if ((finding = explain_by_death(c, *meeting)) ||
-            (finding = hg_explain_by_algorithm(c, *meeting)))
+            (!dispute && (finding = hg_explain_by_algorithm(c, *meeting))))
             return finding;
         hg_inspect_traffic(c, *meeting, traffic);
     }
+    // A wrong size leaves stray data on a link, and an error closes the others' sockets.
+    bool misleading = traffic->plans_differ || (dispute && !dispute->same_traffic) ||
+                      (has_error(meetings) && c->blamed.count);
+    return traffic->stalled.count && !traffic->moving && !misleading
+               ? hg_report_links(c, traffic, meetings->items[0]->wait)
+               : NULL;
+}
+
+// Causes that are left when nothing else accounts for the wait.
+static struct hg_finding *explain_by_exclusion(struct hg_case *c,
+                                               const struct hg_component *component,
+                                               const hg_nodes *meetings,
+                                               const struct hg_traffic *traffic) {
+    const struct hg_dispute *dispute = find_dispute(meetings);
+    struct hg_finding *finding = NULL;
     if (traffic->moving) {
         c->is_moving = true;
         hg_add_line(&c->report->notes, "%s is slow, but its data is still moving.",
-                    hg_say_op_name(&first->wait->op).text);
+                    hg_say_op_name(&meetings->items[0]->wait->op).text);
         return NULL;
     }
-    // An error closes sockets, so other links stop with the one that failed.
-    if (traffic->stalled.count && !traffic->plans_differ && !(errors && c->blamed.count))
-        return hg_report_links(c, traffic, first->wait);
+    if (dispute && !dispute->settled)
+        return dispute->finding;
     if (c->report->findings.count &&
-        (errors || may_be_held_by_earlier(c, component) || !c->blamed.count))
-        return NULL;
-    for (size_t i = 0; !finding && i < HG_MIN(meetings->count, MAX_SETTINGS_COMPARED); i++)
+        (has_error(meetings) || may_be_held_by_earlier(c, component) || !c->blamed.count))
+        return dispute ? dispute->finding : NULL;
+    for (size_t i = 0; !dispute && !finding && i < HG_MIN(meetings->count, MAX_SETTINGS_COMPARED);
+         i++)
         finding = hg_explain_by_settings(c, meetings->items[i]);
-    for (size_t i = 0; !finding && i < meetings->count; i++)
-        finding = explain_by_library(c, meetings->items[i]);
-    return finding ? finding : report_no_link(c, first, traffic);
+    if (finding)
+        return finding;
+    HG_EACH(meeting, *meetings) {
+        struct hg_finding *library = explain_by_library(c, *meeting);
+        finding = finding ? finding : library;
+    }
+    return finding   ? finding
+           : dispute ? dispute->finding
+                     : report_no_link(c, meetings->items[0], traffic);
 }
 
 void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *component) {
     hg_nodes meetings = {0};
     struct hg_traffic traffic = {0};
     HG_EACH(node, component->nodes) {
-        if ((*node)->type == HG_MEETING)
+        if ((*node)->full && !(*node)->finding)
             *ADD(meetings) = *node;
     }
-    struct hg_finding *finding = meetings.count ? explain(c, component, &meetings, &traffic) : NULL;
-    HG_EACH(node, component->nodes)
-        (*node)->finding = finding;
+    struct hg_finding *finding = NULL;
+    if (meetings.count &&
+        (meetings.items[0]->stuck || (has_error(&meetings) && !c->job_was_killed))) {
+        finding = explain_by_records(c, &meetings, &traffic);
+        if (!finding && component->terminal)
+            finding = explain_by_exclusion(c, component, &meetings, &traffic);
+    }
+    HG_EACH(meeting, meetings)
+        (*meeting)->finding = finding;
     free(meetings.items);
     free(traffic.stalled.items);
 }

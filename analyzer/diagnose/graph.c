@@ -167,19 +167,21 @@ static bool are_all_blamed(const struct hg_node *meeting, const struct hg_findin
     return true;
 }
 
-// A settled dispute explains only what nothing else does, or what its culprits alone wait in.
-static struct hg_finding *dispute_over(const struct hg_case *c, const struct hg_node *meeting,
-                                       bool even_settled) {
+// A dispute that has not stopped its lane explains only what its culprits alone wait in. It is
+// remembered all the same, in case nothing else explains the meeting.
+static void apply_disputes(const struct hg_case *c, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_dispute *dispute =
         hg_map_get(&c->disputes, hg_lane_id(wait->member, wait->op.kind, wait->op.peer));
-    for (; dispute; dispute = dispute->next) {
-
-        if (wait->op.seq >= dispute->seq &&
-            (!dispute->settled || even_settled || are_all_blamed(meeting, dispute->finding)))
-            return dispute->finding;
+    for (; dispute && !meeting->finding; dispute = dispute->next) {
+        if (wait->op.seq < dispute->seq)
+            continue;
+        if (!meeting->dispute || meeting->dispute->same_traffic)
+            meeting->dispute = dispute;
+        if (!dispute->same_traffic &&
+            (!dispute->settled || are_all_blamed(meeting, dispute->finding)))
+            meeting->finding = dispute->finding;
     }
-    return NULL;
 }
 
 // A member with no part on the network leaves no transfers, whether it has come or not.
@@ -199,7 +201,7 @@ static void await_transfer_peers(struct builder *b, struct hg_node *meeting) {
 static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
-    meeting->finding = dispute_over(b->c, meeting, false);
+    apply_disputes(b->c, meeting);
     // Ranks that are in step still need the absent, but nobody owes the culprits their operation.
     if (meeting->finding &&
         (!meeting->finding->culprits.count || are_all_blamed(meeting, meeting->finding)))
@@ -216,7 +218,7 @@ static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     hg_ranks_tidy(&meeting->silent);
     meeting->full =
         !meeting->finding && !meeting->out.count && !meeting->silent.count && !meeting->unnamed;
-    if (!meeting->full || (meeting->finding = dispute_over(b->c, meeting, true)))
+    if (!meeting->full)
         return;
     // Everyone is here, so whatever else holds up one of their launches may hold up this too.
     HG_EACH(waiter, meeting->waits)

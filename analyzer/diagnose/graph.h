@@ -21,11 +21,12 @@ struct hg_node {
 
     // A launch's operations, or the active ones of a meeting.
     HG_ARRAY(struct hg_wait *) waits;
-    hg_ranks silent;            // members of a meeting that left no usable evidence
-    int unnamed;                // members of a meeting whose global rank is unknown
-    bool full;                  // every member with evidence is in it, or through it
-    bool certain;               // a host that can only be blocked by what its edges say
-    struct hg_finding *finding; // what explains it, if anything does yet
+    hg_ranks silent;                  // members of a meeting that left no usable evidence
+    int unnamed;                      // members of a meeting whose global rank is unknown
+    bool full;                        // every member with evidence is in it, or through it
+    bool certain;                     // a host that can only be blocked by what its edges say
+    const struct hg_dispute *dispute; // an earlier disagreement on a meeting's lane
+    struct hg_finding *finding;       // what explains it, if anything does yet
 
     bool stuck; // something has waited unusually long for it
     int component;

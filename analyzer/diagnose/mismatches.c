@@ -161,6 +161,11 @@ static struct hg_finding *describe(struct hg_case *c, const struct hg_poll *poll
                       "Raise HANGAR_HISTORY, or look for a collective that only some ranks reach.");
         return finding;
     }
+    int skipped = shift.by > 0 || hg_is_same_call(usual, suspect, at->seq)
+                      ? 0
+                      : hg_skip_by_habit(usual, suspect, at->seq);
+    if (one_sided && skipped && (!shift.by || skipped <= -shift.by))
+        shift = (struct hg_shift){at->seq, skipped, .earliest = at->seq};
     if (one_sided && shift.by)
         finding = hg_add_finding(
             c->report, HG_MISMATCH, HG_HIGH, "%s %s on %s", who.text,
@@ -223,6 +228,18 @@ static bool is_settled(const factions *all, const struct hg_poll *poll,
     return true;
 }
 
+static bool has_same_traffic(const struct hg_poll *poll, const struct divergence *at) {
+    const struct hg_op *usual = at->old ? NULL : hg_view_op(view_of(poll->sides.items), at->seq);
+    HG_EACH(side, poll->sides) {
+        const struct hg_op *op = usual ? hg_view_op(view_of(side), at->seq) : NULL;
+        if (!op || !hg_is_same_call(view_of(poll->sides.items), view_of(side), at->seq) ||
+            op->count != usual->count || hg_type_size(op->type) != hg_type_size(usual->type) ||
+            (hg_has_root(op->kind) && op->peer != usual->peer))
+            return false;
+    }
+    return true;
+}
+
 // False if the lane's remaining factions cannot be compared any further.
 static bool hold_vote(struct hg_case *c, factions *all, const struct divergence *at,
                       size_t electorate) {
@@ -261,8 +278,9 @@ static bool hold_vote(struct hg_case *c, factions *all, const struct divergence 
     const struct hg_lane_view *view = view_of(poll.sides.items);
     uint64_t lane = hg_lane_id(view->member, view->kind, view->peer);
     struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
-    *dispute = (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at), finding,
-                                   hg_map_get(&c->disputes, lane)};
+    *dispute =
+        (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at),
+                            has_same_traffic(&poll, at), finding, hg_map_get(&c->disputes, lane)};
     hg_map_put(&c->disputes, lane, dispute);
     HG_EACH(faction, *all)
         faction->out |= hg_ranks_have(&culprits, faction->ranks.items[0]);

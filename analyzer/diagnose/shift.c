@@ -45,6 +45,17 @@ static struct hg_shift try_cut(struct hg_lane_view *longer, struct hg_lane_view 
     return (struct hg_shift){differs, (int)by, seq < first && first > 1, seq + 1};
 }
 
+// Its peers are stuck before the calls that would show it, but the last turn of the loop does.
+int hg_skip_by_habit(struct hg_lane_view *usual, struct hg_lane_view *suspect, uint64_t seq) {
+    uint64_t first = hg_view_first(usual), earlier = seq - 1;
+    while (earlier >= first && look_of(usual, earlier) != look_of(usual, seq))
+        earlier--;
+    for (uint64_t by = 1; earlier >= first && by <= LONGEST_SHIFT && earlier + by < seq; by++)
+        if (look_of(usual, earlier + by) == look_of(suspect, seq))
+            return (int)by;
+    return 0;
+}
+
 struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *suspect) {
     struct hg_shift best = {0};
     uint64_t most = 0, support;

@@ -17,6 +17,9 @@ bool hg_is_same_call(struct hg_lane_view *a, struct hg_lane_view *b, uint64_t se
 
 struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *suspect);
 
+// How many calls the suspect left out at `seq`, if it went on as the loop usually does after them.
+int hg_skip_by_habit(struct hg_lane_view *usual, struct hg_lane_view *suspect, uint64_t seq);
+
 // A call site that the suspect has used less often than its peer over its whole life, beyond what
 // being behind explains. NULL if there is none.
 const struct hg_site *hg_find_neglected_site(struct hg_lane_view *usual,

@@ -30,15 +30,26 @@ static bool is_clearly_shorter(uint64_t one_us, uint64_t other_us) {
     return one_us + MIN_DELAY_US <= other_us && (double)one_us <= LATE_RATIO * (double)other_us;
 }
 
-// The root of a broadcast never waits, so only operations that need everyone are compared.
+// A pipeline's stages wait for each other by design. A receive counts only if it was launched with
+// an exchange among all members, as a framework's all-to-all is.
+static bool needs_everyone(const struct hg_lane_view *view, const struct hg_op *op) {
+    if (hg_is_collective(op->kind))
+        return op->group == op->id;
+    const hg_ops *history = &view->member->rank->evidence->detail.history;
+    uint64_t last = op->group + 2 * ((uint64_t)view->member->comm->size - 1) - 1;
+    const struct hg_op *found = bsearch(&(struct hg_op){.id = last}, history->items, history->count,
+                                        sizeof *op, hg_compare_op_ids);
+    return found && found->group == op->group;
+}
+
 static struct lateness compare(struct hg_lane_view *suspect, struct hg_lane_view *peer) {
     struct lateness result = {0};
     uint64_t end = HG_MIN(suspect->lane.issued, peer->lane.issued), worst_us = 0;
     uint64_t first = HG_MAX(hg_view_first(suspect), hg_view_first(peer));
     for (uint64_t seq = end; seq >= first && seq + RECENT_OPS > end; seq--) {
         const struct hg_op *own = hg_view_op(suspect, seq), *theirs = hg_view_op(peer, seq);
-        if (!time_in(own) || !time_in(theirs) || hg_has_root(own->kind) ||
-            theirs->group != theirs->id)
+        if (!time_in(own) || !time_in(theirs) || !needs_everyone(suspect, own) ||
+            !needs_everyone(peer, theirs))
             continue;
         result.compared++;
         result.early += is_clearly_shorter(time_in(theirs), time_in(own));
@@ -59,15 +70,13 @@ static struct lateness compare(struct hg_lane_view *suspect, struct hg_lane_view
     return result;
 }
 
-// A rank that is late because it waits for another elsewhere only passes the delay on.
-static uint64_t waited_elsewhere(const struct hg_member *member, uint64_t span_us) {
-    struct hg_evidence *evidence = member->rank->evidence;
-    uint64_t end_us = evidence->snapshot.process.completed_us, waited_us = 0,
+// Over the last `span_us`, on all its communicators.
+static uint64_t time_waited(const struct hg_rank *rank, uint64_t span_us) {
+    uint64_t end_us = hg_process_of(rank)->completed_us, waited_us = 0,
              covered_us = end_us - HG_MIN(end_us, span_us);
-    HG_EACH(op, hg_evidence_detail(evidence, HG_HISTORY)->history) {
-        const struct hg_member *own = hg_member_of(evidence, op->comm);
-        if (!own || own->rank != member->rank || !hg_moves_data(op->kind) || !time_in(op) ||
-            (own == member && hg_is_collective(op->kind)))
+    HG_EACH(op, hg_evidence_detail(rank->evidence, HG_HISTORY)->history) {
+        const struct hg_member *member = hg_member_of(rank->evidence, op->comm);
+        if (!member || member->rank != rank || !hg_moves_data(op->kind) || !time_in(op))
             continue;
         waited_us += hg_elapsed(HG_MAX(op->started_us, covered_us), op->ended_us);
         covered_us = HG_MAX(covered_us, op->ended_us);
@@ -75,10 +84,10 @@ static uint64_t waited_elsewhere(const struct hg_member *member, uint64_t span_u
     return waited_us;
 }
 
-static bool is_straggling(const struct lateness *lateness, const struct hg_member *suspect,
-                          const struct hg_member *peer) {
+static bool is_straggling(const struct lateness *lateness, const struct hg_rank *suspect,
+                          const struct hg_rank *peer) {
     uint64_t span_us = hg_elapsed(lateness->first_us, lateness->last_us),
-             timeout_us = hg_process_of(peer->rank)->timeout_us;
+             timeout_us = hg_process_of(peer)->timeout_us;
     if (lateness->late < MIN_LATE || lateness->late < 4 * lateness->early ||
         (double)lateness->lost_us < MIN_LOSS * (double)span_us)
         return false;
@@ -86,7 +95,8 @@ static bool is_straggling(const struct lateness *lateness, const struct hg_membe
     if (timeout_us && lateness->lost_us / (lateness->late - 1) >= timeout_us &&
         4 * lateness->late < lateness->compared)
         return false;
-    return hg_elapsed(waited_elsewhere(peer, span_us), waited_elsewhere(suspect, span_us)) <
+    // A rank that does its waiting elsewhere only passes a delay on, or is a root that never waits.
+    return hg_elapsed(time_waited(suspect, span_us), time_waited(peer, span_us)) >=
            lateness->lost_us / 2;
 }
 
@@ -138,6 +148,19 @@ static void report(struct hg_case *c, const struct candidate *candidate,
     finding->op = *lateness->worst;
 }
 
+static bool try_lane(struct hg_case *c, const struct candidate *candidate, enum hg_kind kind) {
+    struct hg_lane_view suspect =
+        hg_view_lane(candidate->member, kind, candidate->peer->comm->rank);
+    struct hg_lane_view peer = hg_view_lane(candidate->peer, kind, candidate->member->comm->rank);
+    struct lateness lateness = compare(&suspect, &peer);
+    bool straggles = is_straggling(&lateness, candidate->member->rank, candidate->peer->rank);
+    if (straggles)
+        report(c, candidate, &lateness);
+    hg_view_free(&suspect);
+    hg_view_free(&peer);
+    return straggles;
+}
+
 void hg_find_stragglers(struct hg_case *c) {
     HG_ARRAY(struct candidate) candidates = {0};
     HG_EACH(group, c->job->groups) {
@@ -159,15 +182,7 @@ void hg_find_stragglers(struct hg_case *c) {
             continue;
         if (cleared == MAX_CANDIDATES || c->report->findings.count == MAX_CANDIDATES)
             break;
-        struct hg_lane_view suspect = hg_view_lane(candidate->member, HG_ALL_REDUCE, -1),
-                            peer = hg_view_lane(candidate->peer, HG_ALL_REDUCE, -1);
-        struct lateness lateness = compare(&suspect, &peer);
-        if (is_straggling(&lateness, candidate->member, candidate->peer))
-            report(c, candidate, &lateness);
-        else
-            cleared++;
-        hg_view_free(&suspect);
-        hg_view_free(&peer);
+        cleared += !try_lane(c, candidate, HG_ALL_REDUCE) && !try_lane(c, candidate, HG_RECV);
     }
     free(candidates.items);
 }
