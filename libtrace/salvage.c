@@ -7,11 +7,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 // A loaded node can starve a thread for a while, so silence alone takes longer to mean a freeze.
 #define STOPPED_AFTER_US HG_HEARTBEAT_PERIOD_US
 #define EXITING_AFTER_US (3 * HG_HEARTBEAT_PERIOD_US)
 #define SILENT_AFTER_US (30 * HG_HEARTBEAT_PERIOD_US)
+
+// In `salvaged`, so that only one of a new attempt's processes takes on each ring.
+#define BEING_CLEARED UINT64_MAX
 
 void hg_note_wait_status(struct hg_ring *ring, int status) {
     struct hg_process *process = &ring->header->process;
@@ -68,10 +72,13 @@ enum hg_fate hg_observe(struct hg_ring *ring) {
     return HG_FROZEN;
 }
 
-static void salvage(struct hg_ring *ring, void *context) {
-    const struct hg_ring_header *own = context;
+static bool shares_dump_folder(const struct hg_ring *ring, const struct hg_ring_header *own) {
+    return strncmp(ring->header->dump_dir, own->dump_dir, sizeof own->dump_dir) == 0;
+}
+
+static void salvage(struct hg_ring *ring, void *own) {
     struct hg_ring_header *header = ring->header;
-    if (strncmp(header->dump_dir, own->dump_dir, sizeof own->dump_dir) != 0)
+    if (!shares_dump_folder(ring, own))
         return;
     struct hg_dump_request request = {.trigger = HG_ON_OUTSIDE, .fate = hg_observe(ring)};
     uint64_t seen = HG_LOAD(header->salvaged);
@@ -81,8 +88,30 @@ static void salvage(struct hg_ring *ring, void *context) {
         hg_dump_ring(ring, &request, &error);
 }
 
-void hg_salvage_neighbours(const struct hg_ring *own) {
+static void clear_away(struct hg_ring *ring, void *own) {
+    struct hg_ring_header *header = ring->header;
+    uint64_t seen = HG_LOAD(header->salvaged);
+    if (!shares_dump_folder(ring, own) || !hg_is_gone(ring) || seen == BEING_CLEARED ||
+        !HG_CLAIM(header->salvaged, seen, BEING_CLEARED))
+        return;
+    struct hg_dump_request request = {.trigger = HG_ON_OUTSIDE, .fate = hg_observe(ring)};
+    struct hg_error error;
+    if (hg_dump_ring(ring, &request, &error))
+        unlink(ring->path);
+    else
+        HG_STORE(header->salvaged, seen);
+}
+
+static void each_neighbour(const struct hg_ring *own, void (*visit)(struct hg_ring *, void *)) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s", (int)(hg_basename(own->path) - own->path), own->path);
-    hg_each_ring(folder, own->path, false, salvage, own->header);
+    hg_each_ring(folder, own->path, false, visit, own->header);
+}
+
+void hg_salvage_neighbours(const struct hg_ring *own) {
+    each_neighbour(own, salvage);
+}
+
+void hg_clear_earlier_attempts(const struct hg_ring *own) {
+    each_neighbour(own, clear_away);
 }

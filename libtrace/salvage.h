@@ -18,3 +18,7 @@ void hg_note_wait_status(struct hg_ring *ring, int status);
 // Dumps the frozen and dead processes that share `own`'s dump folder, and leaves their rings.
 // This saves a killed rank's evidence when nothing but the job is running on the node.
 void hg_salvage_neighbours(const struct hg_ring *own);
+
+// Dumps the dead processes that share `own`'s dump folder, and removes their rings. A job that
+// restarts would otherwise fill the tmpfs, which NCCL needs too.
+void hg_clear_earlier_attempts(const struct hg_ring *own);
