@@ -38,13 +38,15 @@ struct job {
 
 // A victim of an error waits, as most real jobs do, for someone to look.
 static void check(ncclResult_t result) {
-    while (result != ncclSuccess)
-        pause();
+    if (result != ncclSuccess)
+        for (;;)
+            pause();
 }
 
 __attribute__((noinline)) static void load_next_batch(bool hangs) {
-    while (hangs) // NOLINT(bugprone-infinite-loop): this is the fault
-        pause();
+    if (hangs)
+        for (;;)
+            pause();
 }
 
 static bool strikes(const struct job *job, int step, const char *fault) {
