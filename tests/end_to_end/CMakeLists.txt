@@ -9,6 +9,16 @@ target_link_libraries(scripted_rank PRIVATE script_objects hangar_reference)
 add_executable(scripted_rank_static)
 target_link_libraries(scripted_rank_static PRIVATE script_objects hangar_reference_static)
 
+# In a folder of its own, where no other program's search path finds it.
+add_library(fake_cuda SHARED programs/fake_cuda.c)
+target_link_libraries(fake_cuda PRIVATE Threads::Threads)
+set_target_properties(fake_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
+add_library(stream_backend MODULE programs/stream_backend.c)
+target_link_libraries(stream_backend PRIVATE fake_cuda hangar_reference)
+add_executable(scripted_rank_gpu programs/script_gpu.c)
+target_link_libraries(scripted_rank_gpu PRIVATE script_objects fake_cuda hangar_reference)
+
 add_executable(describe_formats programs/describe_formats.c)
 target_link_libraries(describe_formats PRIVATE hangar_analyzer)
 
@@ -19,6 +29,6 @@ add_library(next_getuid MODULE programs/next_getuid.c)
 target_link_libraries(next_getuid PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(name callers commands departures examples harmless layouts mismatches nvidia_caller plugin
-        records schemas stalls triggers)
+        records schemas stalls streams triggers)
   hangar_python_test(${name})
 endforeach()

@@ -45,6 +45,13 @@ class Arguments(JobTest):
         self.assert_verdict("mismatch", [3])
 
 
+class Configuration(JobTest):
+    def test_one_rank_with_another_algorithm(self):
+        script = ["init", f"all_reduce count={LARGE}", "hang"]
+        self.launch(4, script, NCCL_ALGO=lambda rank: "Tree" if rank == 2 else None)
+        self.assert_says(self.assert_stall("config_skew", [2]), "Tree")
+
+
 class Silent(JobTest):
     def run_with_a_wrong_type(self, steps_after, **variables):
         def script(rank):

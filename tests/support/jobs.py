@@ -23,7 +23,7 @@ SCRIPTED_RANK = PROGRAMS / "scripted_rank"
 PATIENCE_S = 60  # only a failing test waits this long
 TIMEOUT_S = 0.5
 NEVER = "1h"  # a timeout for tests in which the watchdog must stay out
-INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
+INHERITED = ("PATH", "HOME", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 # nohup and background shells ignore these. A job would inherit that, but not a handler.

@@ -74,7 +74,7 @@ static bool is_verb(const char *step, const char *name) {
 }
 
 static bool run_from(const struct verb *verbs, const char *step) {
-    for (; verbs->name; verbs++) {
+    for (; verbs && verbs->name; verbs++) {
         if (is_verb(step, verbs->name)) {
             verbs->run(step);
             return true;
@@ -107,7 +107,8 @@ static void *run_block(void *first) {
         } else if (is_verb(*step, "join")) {
             while (thread_count)
                 pthread_join(threads[--thread_count], NULL);
-        } else if (!run_from(nccl_verbs, *step) && !run_from(host_verbs, *step)) {
+        } else if (!run_from(nccl_verbs, *step) && !run_from(host_verbs, *step) &&
+                   !run_from(gpu_verbs, *step)) {
             give_up("unknown step", *step);
         }
     }

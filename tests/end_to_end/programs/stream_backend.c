@@ -1,0 +1,34 @@
+// The reference backend with an AllReduce that returns at once, and runs on a fake stream.
+#include "fake_cuda.h"
+
+#include <nccl.h>
+
+#include <stdlib.h>
+
+__typeof__(ncclAllReduce) pncclAllReduce;
+
+struct call {
+    const void *send;
+    void *recv;
+    size_t count;
+    ncclDataType_t type;
+    ncclRedOp_t op;
+    ncclComm_t comm;
+};
+
+static void run_call(void *argument) {
+    const struct call *call = argument;
+    pncclAllReduce(call->send, call->recv, call->count, call->type, call->op, call->comm, NULL);
+}
+
+ncclResult_t ncclAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+    // Never freed, since a graph may run it again.
+    static struct call calls[1 << 14];
+    static size_t made;
+    if (made == sizeof calls / sizeof *calls)
+        abort();
+    calls[made] = (struct call){send, recv, count, type, op, comm};
+    return cuLaunchHostFunc(stream, run_call, &calls[made++]) ? ncclUnhandledCudaError
+                                                              : ncclSuccess;
+}
