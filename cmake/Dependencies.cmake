@@ -15,6 +15,8 @@ endfunction()
 
 hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev)
 hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev)
+# For the command only: the archive that distributions ship cannot go into a shared library.
+hangar_find_library(hangar_zlib zlib.h z zlib1g-dev)
 
 # Optional. With them, the tests check our declarations against NVIDIA's.
 find_package(CUDAToolkit QUIET)

@@ -35,6 +35,8 @@ const struct hg_command hg_analyze_command = {
     "analyze",
     "PATH...",
     "Diagnose the dumps in files or folders",
+    "Reads Hangar's dumps, PyTorch Flight Recorder dumps, ncclras output, logs with "
+    "ProxyTrace\nlines, and commDump maps, also as zstd or gzip.\n\n"
     "Exits with 0 if the job is healthy, 1 for any other verdict, and 2 if nothing could be "
     "read.\n\n"
     "Examples:\n  hangar analyze hangar-dumps\n  hangar analyze node*/ --json | jq .culprits\n",

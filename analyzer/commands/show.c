@@ -1,7 +1,10 @@
 #include "command.h"
 
 #include "read/readers.h"
+#include "render/proxytrace.h"
 #include "render/render.h"
+
+#include <string.h>
 
 static int show(const struct hg_invocation *invocation) {
     long last = 20;
@@ -9,13 +12,18 @@ static int show(const struct hg_invocation *invocation) {
         return hg_usage_error(invocation->command, "name the dump to show.");
     if (!hg_number_option(invocation, "last", 0, LONG_MAX, &last))
         return HG_EXIT_USAGE;
+    const char *format = hg_option(invocation, "format");
+    bool as_proxytrace = format && strcmp(format, "proxytrace") == 0;
+    if (format && !as_proxytrace && strcmp(format, "text") != 0)
+        return hg_usage_error(invocation->command, "--format is text or proxytrace, not \"%s\".",
+                              format);
     struct hg_dossier dossier = {0};
     hg_read_paths(invocation->operands, invocation->operand_count, &dossier);
     bool whole = dossier.evidence.count && !dossier.problems.count;
     HG_EACH(evidence, dossier.evidence) {
         if (evidence != dossier.evidence.items)
             putchar('\n');
-        hg_render_process(stdout, *evidence, (size_t)last);
+        (as_proxytrace ? hg_render_proxytrace : hg_render_process)(stdout, *evidence, (size_t)last);
         if ((*evidence)->deepen_error.text[0]) {
             hg_warn("only the first part of %s could be read: %s", (*evidence)->path,
                     (*evidence)->deepen_error.text);
@@ -37,5 +45,7 @@ const struct hg_command hg_show_command = {
     "Examples:\n  hangar show hangar-dumps/rank5-*.json.zst\n  hangar show --last 1000 FILE | "
     "less\n",
     (const struct hg_option[]){
-        {"last", "N", "How many of the latest operations to print; 20 by default"}, {0}},
+        {"last", "N", "How many of the latest operations to print; 20 by default"},
+        {"format", "NAME", "text, or proxytrace for the proxy operations as RCCL's log lines"},
+        {0}},
     .run = show};

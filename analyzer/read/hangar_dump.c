@@ -1,6 +1,6 @@
 // Reads our own dumps, only as far as is asked for. One that a tool has laid out anew is read
 // whole.
-#include "readers.h"
+#include "reader.h"
 
 #include "dump.h"
 #include "fields.h"
@@ -12,10 +12,11 @@
 
 static const struct hg_source source = {"Hangar dumps", NULL};
 
-static bool recognizes(const struct hg_input *input) {
+static enum hg_likeness recognize(const struct hg_input *input) {
     const char *format = memmem(input->text, HG_MIN(input->size, 64), "\"format\"", 8);
-    return format &&
-           memmem(format, strnlen(format, 32), "\"" HG_DUMP_FORMAT "\"", sizeof HG_DUMP_FORMAT + 1);
+    bool ours = format && memmem(format, strnlen(format, 32), "\"" HG_DUMP_FORMAT "\"",
+                                 sizeof HG_DUMP_FORMAT + 1);
+    return ours ? HG_SURELY : HG_UNLIKE;
 }
 
 static struct json_object *parse(const char *text, size_t size, struct hg_error *error) {
@@ -58,8 +59,7 @@ static struct json_object *parse_to(struct hg_input *input, enum hg_depth depth,
         *error = input->error;
         return NULL;
     }
-    size_t start = strcspn(input->text, "{"); // an editor may have added a byte order mark
-    return parse(input->text + start, input->size - start, error);
+    return parse(input->text, input->size, error);
 }
 
 // Arrays get their exact size, since a large job has millions of them.
@@ -177,12 +177,12 @@ static bool read_snapshot(struct json_object *json, struct hg_snapshot *snapshot
     return true;
 }
 
-static bool read_dump(struct hg_input *input, struct hg_dossier *dossier, struct hg_error *error) {
+static bool read_dump(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     struct json_object *json = parse_to(input, HG_SNAPSHOT, error);
     struct hg_snapshot snapshot = {0};
     bool usable = json && read_snapshot(json, &snapshot, error);
     if (usable) {
-        struct hg_evidence *evidence = *ADD(dossier->evidence) = NEW(struct hg_evidence, 1);
+        struct hg_evidence *evidence = *ADD(haul->dossier.evidence) = NEW(struct hg_evidence, 1);
         *evidence = (struct hg_evidence){.source = &source,
                                          .path = hg_format("%s", input->path),
                                          .sees = {true, true, true, true, true},
@@ -197,4 +197,4 @@ static bool read_dump(struct hg_input *input, struct hg_dossier *dossier, struct
     return usable;
 }
 
-const struct hg_reader hg_dump_reader = {recognizes, read_dump};
+const struct hg_reader hg_dump_reader = {recognize, read_dump};

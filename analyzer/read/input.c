@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum {
     STEP_BYTES = 32 << 10
@@ -27,9 +28,27 @@ static bool refill(struct hg_input *input) {
     return true;
 }
 
+static bool gunzip(struct hg_input *input, ZSTD_outBuffer *output) {
+    ZSTD_inBuffer *unread = &input->unread;
+    z_stream *gzip = input->gzip;
+    gzip->next_in = (Bytef *)input->packed + unread->pos;
+    gzip->avail_in = (uInt)(unread->size - unread->pos);
+    gzip->next_out = output->dst;
+    gzip->avail_out = (uInt)output->size;
+    int status = inflate(gzip, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
+        return fail(input, "its gzip data is damaged");
+    unread->pos = unread->size - gzip->avail_in;
+    output->pos = output->size - gzip->avail_out;
+    input->in_frame = status != Z_STREAM_END;
+    if (!input->in_frame) // rotated logs are often several members, one after the other
+        inflateReset(gzip);
+    return true;
+}
+
 static bool unpack(struct hg_input *input, ZSTD_outBuffer *output) {
     ZSTD_inBuffer *unread = &input->unread;
-    if (!input->zstd) {
+    if (!input->zstd && !input->gzip) {
         output->pos = unread->size - unread->pos;
         memcpy(output->dst, input->packed + unread->pos, output->pos);
         unread->pos = unread->size;
@@ -37,11 +56,33 @@ static bool unpack(struct hg_input *input, ZSTD_outBuffer *output) {
     }
     if (!unread->size && !input->in_frame)
         return true;
+    if (input->gzip)
+        return gunzip(input, output);
     size_t wanted = ZSTD_decompressStream(input->zstd, output, unread);
     if (ZSTD_isError(wanted))
         return fail(input, "its zstd data is damaged");
     input->in_frame = wanted != 0;
     return true;
+}
+
+// Rewrites the part that was just unpacked, and gives its new size.
+static size_t decode(struct hg_input *input, char *part, size_t size) {
+    size_t from = 0, kept = 0;
+    uint64_t offset = input->unpacked;
+    input->unpacked += size;
+    if (!offset && size >= 3 && memcmp(part, "\xef\xbb\xbf", 3) == 0) {
+        memmove(part, part + 3, size - 3);
+        return size - 3;
+    }
+    if (!offset && size >= 2 && (!memcmp(part, "\xff\xfe", 2) || !memcmp(part, "\xfe\xff", 2))) {
+        input->encoding = part[0] == '\xff' ? HG_UTF16_LE : HG_UTF16_BE;
+        from = 2;
+    }
+    if (input->encoding == HG_BYTES)
+        return size;
+    for (from += (offset + (input->encoding == HG_UTF16_BE)) % 2; from < size; from += 2)
+        part[kept++] = part[from] & 0x80 || !part[from] ? '?' : part[from];
+    return kept;
 }
 
 bool hg_input_more(struct hg_input *input) {
@@ -61,7 +102,7 @@ bool hg_input_more(struct hg_input *input) {
         if (input->at_end && input->in_frame)
             fail(input, "it is cut short");
     }
-    input->size += output.pos;
+    input->size += decode(input, output.dst, output.pos);
     input->text[input->size] = '\0';
     return output.pos > 0;
 }
@@ -75,6 +116,10 @@ bool hg_input_open(struct hg_input *input, const char *path) {
         return false;
     if (input->unread.size >= 4 && memcmp(input->packed, "\x28\xb5\x2f\xfd", 4) == 0)
         input->zstd = hg_must(ZSTD_createDCtx());
+    if (input->unread.size >= 2 && memcmp(input->packed, "\x1f\x8b", 2) == 0) {
+        input->gzip = NEW(z_stream, 1);
+        hg_must(inflateInit2(input->gzip, MAX_WBITS + 16) == Z_OK ? input : NULL);
+    }
     return hg_input_more(input) || !input->failed;
 }
 
@@ -84,7 +129,19 @@ bool hg_input_all(struct hg_input *input) {
     return !input->failed;
 }
 
+void hg_input_drop(struct hg_input *input, size_t size) {
+    input->size -= size;
+    memmove(input->text, input->text + size, input->size + 1);
+}
+
+bool hg_input_has(const struct hg_input *input, const char *mark) {
+    return memmem(input->text, input->size, mark, strlen(mark)) != NULL;
+}
+
 void hg_input_close(struct hg_input *input) {
+    if (input->gzip)
+        inflateEnd(input->gzip);
+    free(input->gzip);
     if (input->fd >= 0)
         close(input->fd);
     ZSTD_freeDCtx(input->zstd);

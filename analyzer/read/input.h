@@ -1,8 +1,10 @@
-// A file's content, unpacked as it is needed.
+// A file's content, unpacked as it is needed. Text comes without a byte order mark, and UTF-16 as
+// its ASCII.
 #pragma once
 
 #include "text.h"
 
+#include <stdint.h>
 #include <zstd.h>
 
 #define HG_MAX_INPUT_BYTES ((size_t)1 << 30)
@@ -17,7 +19,14 @@ struct hg_input {
 
     int fd;
     size_t capacity;
-    ZSTD_DCtx *zstd; // NULL for a plain file
+    ZSTD_DCtx *zstd; // at most one of these two is set
+    struct z_stream_s *gzip;
+    enum {
+        HG_BYTES,
+        HG_UTF16_LE,
+        HG_UTF16_BE
+    } encoding;
+    uint64_t unpacked; // bytes so far
     bool in_frame;
     char packed[16 << 10];
     ZSTD_inBuffer unread;
@@ -29,4 +38,8 @@ bool hg_input_open(struct hg_input *input, const char *path);
 bool hg_input_more(struct hg_input *input);
 // Reads to the end. False on a failure.
 bool hg_input_all(struct hg_input *input);
+// Forgets the start of the text, so that a log of any length can be read.
+void hg_input_drop(struct hg_input *input, size_t size);
+// Whether the text so far has this in it.
+bool hg_input_has(const struct hg_input *input, const char *mark);
 void hg_input_close(struct hg_input *input);

@@ -1,0 +1,162 @@
+// Reads the maps of NCCLX's and RCCLX's ncclCommDump, saved as JSON. A map's values are JSON text,
+// unless whoever saved it has parsed them.
+#include "sightings.h"
+
+#include "model/job.h"
+#include "signature.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MAX_NESTING = 4,
+    MAX_VISITS = 1 << 22,
+};
+
+struct search {
+    struct hg_arena arena;
+    const char *path;
+    hg_sightings *sightings;
+    size_t visits, found;
+};
+
+static const struct hg_datum *value_of(struct search *s, const struct hg_datum *map,
+                                       const char *key) {
+    const struct hg_datum *value = hg_datum_get(map, key);
+    const char *text = hg_datum_text(value);
+    if (!text[0] || !strchr("[{\"", text[0]))
+        return value;
+    return hg_parse_loose_json(&s->arena, text, &(size_t){0}, &(struct hg_error){0});
+}
+
+static void read_op(const struct hg_datum *record, enum hg_state state, hg_ops *ops) {
+    if (!hg_datum_get(record, "collId") && !hg_datum_get(record, "opCount"))
+        return;
+    struct hg_op *op = ADD(*ops);
+    op->kind = hg_foreign_kind(hg_text_of(record, "opName"));
+    op->seq = hg_count_of(record, hg_datum_get(record, "opCount") ? "opCount" : "collId") + 1;
+    op->peer = -1;
+    op->called_us = hg_count_of(record, "enqueueTs");
+    op->state = state == HG_STARTED && !hg_count_of(record, "startTs") ? HG_ENQUEUED : state;
+    if (hg_needs_everyone(op->kind) || op->kind == HG_BROADCAST || op->kind == HG_REDUCE) {
+        op->count = hg_count_of(record, "count");
+        op->type = hg_foreign_type(hg_text_of(record, "dataType"));
+    }
+}
+
+static int compare_ops(const void *left, const void *right) {
+    const struct hg_op *a = left, *b = right;
+    return a->seq != b->seq ? HG_COMPARE(a->seq, b->seq) : HG_COMPARE(a->called_us, b->called_us);
+}
+
+static void read_ops(struct search *s, const struct hg_datum *map, struct hg_sighting *sighting) {
+    static const struct {
+        const char *key;
+        enum hg_state state;
+    } lists[] = {{"CT_pastColls", HG_COMPLETED},
+                 {"CT_currentColl", HG_STARTED},
+                 {"CT_currentColls", HG_STARTED},
+                 {"CT_pendingColls", HG_ENQUEUED}};
+    for (size_t i = 0; i < HG_COUNT(lists); i++) {
+        const struct hg_datum *list = value_of(s, map, lists[i].key);
+        sighting->traced |= list && list->type == HG_LIST;
+        read_op(list, lists[i].state, &sighting->ops);
+        for (size_t at = 0; list && list->type == HG_LIST && at < hg_datum_length(list); at++)
+            read_op(hg_datum_at(list, at), lists[i].state, &sighting->ops);
+    }
+    HG_SORT(sighting->ops, compare_ops);
+}
+
+static void read_transfer(const struct hg_datum *record, bool finished, hg_transfers *transfers) {
+    int64_t peer = hg_datum_number(hg_datum_get(record, "remoteRank"), -1);
+    if (peer < 0 || peer >= HG_MAX_RANKS || !hg_count_of(record, "nSteps"))
+        return;
+    struct hg_transfer *transfer = ADD(*transfers);
+    struct hg_proxy_op *proxy = &transfer->proxy;
+    *transfer = (struct hg_transfer){.op_count = hg_count_of(record, "opCount"),
+                                     .kind = hg_foreign_kind(hg_text_of(record, "coll"))};
+    *proxy = (struct hg_proxy_op){.id = hg_count_of(record, "proxyOpId"),
+                                  .peer = (int)peer,
+                                  .channel = (int)hg_count_of(record, "channelId"),
+                                  .is_send = strcasecmp(hg_text_of(record, "opType"), "send") == 0,
+                                  .finished = finished};
+    const char *const stages[] = {[HG_STAGE_POST] = "POSTED",
+                                  [HG_STAGE_RECV] = proxy->is_send ? "REM_FIFO_WAIT" : "RECEIVED",
+                                  [HG_STAGE_SEND] = "TRANSMITTED",
+                                  [HG_STAGE_DONE] = "DONE"};
+    proxy->steps_at[HG_STAGE_CREATE] = (uint32_t)hg_count_of(record, "nSteps");
+    proxy->stage_us[HG_STAGE_CREATE] = transfer->seen_us = hg_count_of(record, "startTs");
+    for (int stage = HG_STAGE_POST; stage < HG_STAGES; stage++) {
+        proxy->steps_at[stage] = (uint32_t)hg_count_of(hg_datum_get(record, stages[stage]), "step");
+        proxy->stage_us[stage] = hg_count_of(hg_datum_get(record, stages[stage]), "ts");
+    }
+}
+
+static void read_map(struct search *s, const struct hg_datum *map, const struct hg_origin *origin) {
+    int64_t rank = hg_datum_number(value_of(s, map, "rank"), -1),
+            size = hg_datum_number(value_of(s, map, "nRanks"), -1);
+    const struct hg_datum *hash = value_of(s, map, "commHash");
+    if (!hash || rank < 0 || rank >= size || size > HG_MAX_RANKS)
+        return;
+    struct hg_sighting *sighting = hg_add_sighting(
+        s->sightings, s->path,
+        hash->type == HG_NUMBER ? (uint64_t)hash->number : strtoull(hg_datum_text(hash), NULL, 16),
+        (int)rank);
+    sighting->origin = *origin;
+    sighting->size = (int)size;
+    sighting->from_map = true;
+    HG_SET_TEXT(sighting->name, hg_datum_text(value_of(s, map, "commDesc")));
+    read_ops(s, map, sighting);
+    hg_read_proxy_text(hg_text_of(map, "ProxyTrace"), sighting);
+    for (int finished = 0, lines = sighting->transfers.count > 0; !lines && finished < 2;
+         finished++) {
+        const struct hg_datum *list = value_of(s, map, finished ? "PT_pastOps" : "PT_activeOps");
+        for (size_t i = 0; i < hg_datum_length(list); i++)
+            read_transfer(hg_datum_at(list, i), finished, &sighting->transfers);
+    }
+    s->found++;
+}
+
+// The maps that lie side by side are taken to be one process's.
+static void find_maps(struct search *s, const struct hg_datum *datum, struct hg_origin origin,
+                      int depth) {
+    if (hg_datum_get(datum, "nRanks")) {
+        read_map(s, datum, &origin);
+        return;
+    }
+    int64_t rank = hg_datum_number(hg_datum_get(datum, "globalRank"), origin.rank);
+    origin.rank = rank >= 0 && rank < HG_MAX_RANKS ? (int)rank : -1;
+    origin.key = hg_mix(origin.key, s->visits);
+    for (size_t i = 0;
+         depth < MAX_NESTING && i < hg_datum_length(datum) && s->visits++ < MAX_VISITS; i++)
+        find_maps(s, hg_datum_at(datum, i), origin, depth + 1);
+}
+
+size_t hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings) {
+    struct search s = {.path = path, .sightings = sightings};
+    const char *name = hg_basename(path);
+    find_maps(&s, datum,
+              (struct hg_origin){hg_hash_bytes(0, path, strlen(path)),
+                                 hg_stated_rank(name, strlen(name))},
+              0);
+    hg_arena_free(&s.arena);
+    return s.found;
+}
+
+static enum hg_likeness recognize(const struct hg_input *input) {
+    bool has_keys = hg_input_has(input, "\"commHash\"") || hg_input_has(input, "\"CT_") ||
+                    hg_input_has(input, "\"PT_") || hg_input_has(input, "\"ProxyTrace\"");
+    return has_keys && hg_looks_like_json(input) ? HG_SURELY : HG_UNLIKE;
+}
+
+static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
+    struct hg_arena arena = {0};
+    const struct hg_datum *values = hg_parse_json_file(&arena, input, error);
+    bool usable =
+        values && (hg_read_comm_dumps(values, input->path, &haul->sightings) ||
+                   hg_fail(error, "it has no commDump map with a valid commHash, rank and nRanks"));
+    hg_arena_free(&arena);
+    return usable;
+}
+
+const struct hg_reader hg_comm_dump_reader = {recognize, read_file};

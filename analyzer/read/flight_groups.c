@@ -1,0 +1,353 @@
+// Joins the process groups of one run's Flight Recorder dumps, and settles from the peers what a
+// dump leaves out or has wrong.
+#include "flight.h"
+
+#include "sequences.h"
+#include "signature.h"
+#include "support/words.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    // How many small broadcasts or reductions can end on some members before another begins them.
+    MAX_LEAD = 32
+};
+
+struct run {
+    const hg_flights *flights;
+    uint64_t key;
+    struct hg_map by_rank;
+    int size;
+    struct hg_map guessed; // memberships, by group name
+};
+
+// A group with no stated ranks consists of those that name it, and the default one of all.
+static void guess_memberships(struct run *run) {
+    for (int rank = 0; rank < run->size; rank++) {
+        const struct hg_flight *flight = hg_map_get(&run->by_rank, (uint32_t)rank);
+        for (size_t i = 0; flight && i < flight->groups.count; i++) {
+            struct hg_flight_group *group = &flight->groups.items[i];
+            if (group->membership)
+                continue;
+            struct hg_membership *guess = hg_map_get(&run->guessed, group->name);
+            if (!guess)
+                hg_map_put(&run->guessed, group->name, guess = NEW(struct hg_membership, 1));
+            for (int other = (int)guess->ranks.count;
+                 (group->is_default || group->name == hg_hash_bytes(0, "0", 1)) &&
+                 other < run->size;
+                 other++)
+                hg_membership_add(guess, other);
+            hg_membership_add(guess, rank);
+            group->membership = guess;
+        }
+    }
+}
+
+static uint64_t comm_id(const struct run *run, const struct hg_flight_group *group) {
+    return hg_mix(hg_mix(run->key, group->name), group->membership->key) | 1;
+}
+
+// A member that has never used a group does not list it, but its peers may wait for it there.
+static void enrol_members(struct run *run, struct hg_flight_group model, struct hg_comm comm,
+                          struct hg_dossier *dossier) {
+    struct hg_roster *roster = ADD(dossier->rosters);
+    roster->comm_id = comm_id(run, &model);
+    HG_EACH(rank, model.membership->ranks) {
+        struct hg_flight *flight = hg_map_get(&run->by_rank, (uint32_t)*rank);
+        *ADD(roster->ranks) = *rank;
+        run->size = HG_MAX(run->size, *rank + 1);
+        if (!flight || hg_map_get(&flight->group_numbers, model.name))
+            continue;
+        struct hg_flight_group *group = hg_flight_group(flight, model.name);
+        group->membership = model.membership;
+        HG_SET_TEXT(hg_flight_comm(flight, group)->name, comm.name);
+    }
+}
+
+static void seat_members(struct run *run, struct hg_dossier *dossier) {
+    struct hg_map known = {0};
+    HG_EACH(entry, *run->flights) {
+        struct hg_flight *flight = *entry;
+        for (size_t i = 0; i < flight->groups.count; i++) {
+            const struct hg_flight_group *group = &flight->groups.items[i];
+            if (hg_map_get(&known, comm_id(run, group)))
+                continue;
+            hg_map_put(&known, comm_id(run, group), flight);
+            enrol_members(run, *group, *hg_flight_comm(flight, group), dossier);
+        }
+    }
+    HG_EACH(flight, *run->flights) {
+        HG_EACH(group, (*flight)->groups) {
+            struct hg_comm *comm = hg_flight_comm(*flight, group);
+            comm->rank = hg_place_in(group->membership, (*flight)->rank);
+            comm->size = (int)group->membership->ranks.count;
+            comm->id = comm->rank < 0 ? 0 : comm_id(run, group);
+        }
+    }
+    hg_map_free(&known);
+}
+
+static struct hg_flight *flight_of(const struct run *run, const struct hg_party *party) {
+    return hg_map_get(&run->by_rank, (uint32_t)party->evidence->snapshot.process.rank);
+}
+
+static struct hg_flight_group *group_of(const struct run *run, const struct hg_party *party) {
+    return &flight_of(run, party)->groups.items[party->comm->number - 1];
+}
+
+static const struct hg_op *front_of(const struct hg_party *party) {
+    size_t first = hg_first_unfinished(&party->collectives);
+    return first < party->collectives.count ? party->collectives.items[first] : NULL;
+}
+
+// How far a group's collectives have come.
+struct marks {
+    bool has_p2p, has_batches, counts_batches;
+    uint64_t issued;                // by any member
+    uint64_t finished;              // by any member
+    uint64_t usual;                 // finished by half of the members
+    const struct hg_party *witness; // it has the highest `proven`
+    const struct hg_op *front;      // the first that some wait in and none has finished
+};
+
+static int compare_counts(const void *left, const void *right) {
+    return HG_COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
+}
+
+static struct marks survey(const struct run *run, const hg_parties *parties) {
+    struct marks marks = {.witness = parties->items};
+    HG_EACH(party, *parties) {
+        const struct hg_flight_group *group = group_of(run, party);
+        marks.has_p2p |= group->has_p2p;
+        marks.has_batches |= group->has_batches;
+        marks.counts_batches |= group->counts_batches;
+        marks.issued = HG_MAX(marks.issued, party->comm->collectives.issued);
+        if (group->proven > group_of(run, marks.witness)->proven)
+            marks.witness = party;
+    }
+    HG_ARRAY(uint64_t) counts = {0};
+    HG_EACH(party, *parties) {
+        const struct hg_flight_group *group = group_of(run, party);
+        const struct hg_op *front = front_of(party);
+        uint64_t count = group->status && !marks.has_p2p ? group->status->completed : 0;
+        count = HG_MAX(group->finished, front ? HG_MIN(count, front->seq - 1) : count);
+        marks.finished = HG_MAX(marks.finished, count);
+        *ADD(counts) = count;
+    }
+    HG_SORT(counts, compare_counts);
+    marks.usual = counts.count ? counts.items[(counts.count - 1) / 2] : 0;
+    free(counts.items);
+    HG_EACH(party, *parties) {
+        const struct hg_op *front = front_of(party);
+        if (front && front->seq > marks.finished && (!marks.front || front->seq < marks.front->seq))
+            marks.front = front;
+    }
+    return marks;
+}
+
+static bool may_have_finished(const struct hg_flight *flight, const struct hg_flight_group *group,
+                              const struct marks *marks) {
+    HG_EACH(status, flight->statuses) {
+        bool may_be_its = group->status ? status == group->status : !status->claimed;
+        if (may_be_its && status->completed >= marks->front->seq &&
+            status->completed <= marks->issued)
+            return true;
+    }
+    return hg_has_root(marks->front->kind);
+}
+
+static bool has_unclaimed_status(const struct hg_flight *flight) {
+    HG_EACH(status, flight->statuses) {
+        if (!status->claimed)
+            return true;
+    }
+    return !flight->has_statuses;
+}
+
+// Sets the count of a member whose entries do not give it. False if the count is only inferred.
+static bool settle_count(const struct run *run, const struct hg_party *party,
+                         const struct marks *marks) {
+    const struct hg_flight *flight = flight_of(run, party);
+    const struct hg_flight_group *group = group_of(run, party);
+    uint64_t *issued = &party->comm->collectives.issued;
+    if (flight->whole || party->collectives.count || (group->has_entries && !flight->only_active))
+        return true;
+    if (group->status && !marks->has_p2p) {
+        *issued = group->status->enqueued;
+        return true;
+    }
+    if (!group->status && !group->has_entries && !has_unclaimed_status(flight))
+        return true;
+    // It waits in nothing here, so it has not issued what nobody has finished.
+    if (marks->front && may_have_finished(flight, group, marks))
+        party->comm->id = 0;
+    else
+        *issued = marks->front ? marks->front->seq - 1 : marks->issued;
+    return false;
+}
+
+// Ranks that disagree can complete operations with the wrong partners, which proves nothing.
+static bool agrees_with(const struct hg_party *party, const struct hg_party *witness) {
+    size_t theirs = 0;
+    HG_EACH(op, party->collectives) {
+        while (theirs < witness->collectives.count &&
+               witness->collectives.items[theirs]->seq < (*op)->seq)
+            theirs++;
+        const struct hg_op *other =
+            theirs < witness->collectives.count ? witness->collectives.items[theirs] : NULL;
+        if (other && other->seq == (*op)->seq && hg_signature(other) != hg_signature(*op))
+            return false;
+    }
+    return true;
+}
+
+static void check_against_peers(const struct run *run, const struct hg_party *party,
+                                const struct marks *marks, bool count_is_known) {
+    struct hg_flight *flight = flight_of(run, party);
+    uint64_t proven = group_of(run, marks->witness)->proven,
+             issued = party->comm->collectives.issued, begun = HG_MAX(proven, marks->usual);
+    const struct hg_op *front = front_of(party);
+    if ((issued >= begun && (!front || front->seq > marks->finished)) ||
+        !agrees_with(party, marks->witness))
+        return;
+    flight->outdated |= count_is_known && (proven > issued || marks->usual > issued + MAX_LEAD);
+    HG_EACH(entry, party->collectives) {
+        struct hg_op *op = *entry;
+        if (op->state == HG_COMPLETED || op->seq > begun)
+            continue;
+        // It has begun this one, so the one before has ended, whatever its entry says. That
+        // happens when its GPU has failed, or when its watchdog was late to look.
+        if (op->outcome || (op != front && hg_needs_everyone(op->kind)))
+            flight->finished_through = HG_MAX(flight->finished_through, op->id);
+    }
+}
+
+// Unbatched sends and receives have a communicator for each pair, unless the group was made
+// eagerly.
+static void assign_streams(const hg_parties *parties, const struct marks *marks) {
+    HG_EACH(party, *parties) {
+        HG_EACH(op, party->collectives)
+            (*op)->stream = party->comm->number;
+        HG_EACH(op, party->p2p)
+            (*op)->stream = marks->has_batches ? party->comm->number
+                                               : hg_mix(party->comm->number, (uint32_t)(*op)->peer);
+    }
+}
+
+static void reconcile(const struct run *run, const hg_parties *parties) {
+    struct marks marks = survey(run, parties);
+    HG_EACH(party, *parties)
+        party->has_whole_history = flight_of(run, party)->whole;
+    assign_streams(parties, &marks);
+    if (marks.counts_batches) {
+        hg_number_collectives(parties);
+        return;
+    }
+    HG_EACH(party, *parties)
+        check_against_peers(run, party, &marks, settle_count(run, party, &marks));
+}
+
+static void correct_states(const struct run *run) {
+    hg_ranks outdated = {0}, stale = {0};
+    HG_EACH(entry, *run->flights) {
+        struct hg_flight *flight = *entry;
+        if (flight->outdated || flight->finished_through)
+            *ADD(*(flight->outdated ? &outdated : &stale)) = flight->rank;
+        HG_EACH(op, flight->evidence->detail.history) {
+            if (op->state != HG_COMPLETED &&
+                (flight->outdated || op->id <= flight->finished_through)) {
+                op->state = HG_COMPLETED;
+                op->outcome = HG_NO_OUTCOME;
+                op->started_us = 0;
+            }
+        }
+        HG_EACH(comm, flight->evidence->snapshot.comms)
+            comm->id = flight->outdated ? 0 : comm->id;
+    }
+    hg_ranks_tidy(&outdated);
+    hg_ranks_tidy(&stale);
+    struct hg_evidence *first = run->flights->items[0]->evidence;
+    if (outdated.count)
+        hg_add_note(first, hg_format("What %s dumped is older than what its peers did, and is not "
+                                     "counted. Dump all ranks while the job hangs.",
+                                     hg_say_ranks(&outdated).text));
+    if (stale.count)
+        hg_add_note(first, hg_format("On %s, operations that peers finished were never seen to "
+                                     "end. Look there for a CUDA error or a blocked watchdog.",
+                                     hg_say_ranks(&stale).text));
+    free(outdated.items);
+    free(stale.items);
+}
+
+static bool is_issued_everywhere(const hg_parties *parties) {
+    int64_t unmatched = 0;
+    bool waits = false, level = (size_t)parties->items[0].comm->size == parties->count;
+    HG_EACH(party, *parties) {
+        const struct hg_comm *comm = party->comm;
+        waits |= front_of(party) != NULL;
+        level &= comm->id && comm->collectives.issued == parties->items[0].comm->collectives.issued;
+        HG_EACH(op, party->p2p) {
+            if ((*op)->state != HG_COMPLETED)
+                unmatched += (*op)->kind == HG_SEND ? 1 : -1;
+        }
+    }
+    return !unmatched && (level || !waits);
+}
+
+// With timing off, nothing says which operations have begun. If all have been issued everywhere,
+// the only thing left to hold them back, apart from the network, is the order of the calls.
+static void settle_timing(const struct run *run, const hg_gatherings *gatherings) {
+    bool timed = false, all_issued = true;
+    HG_EACH(flight, *run->flights)
+        timed |= (*flight)->evidence->sees.start;
+    HG_EACH(parties, *gatherings)
+        all_issued &= is_issued_everywhere(parties);
+    HG_EACH(flight, *run->flights) {
+        struct hg_evidence *evidence = (*flight)->evidence;
+        evidence->sees.start |= timed && (*flight)->counts_starts;
+        for (size_t i = 0; !timed && all_issued && i < evidence->detail.history.count; i++)
+            evidence->detail.history.items[i].stream = 0;
+    }
+    if (!timed)
+        hg_add_note(run->flights->items[0]->evidence,
+                    hg_format("Without TORCH_NCCL_ENABLE_TIMING=1, a stuck GPU cannot be told from "
+                              "a stuck network."));
+}
+
+void hg_join_flight_groups(const hg_flights *flights, uint64_t run_key,
+                           struct hg_dossier *dossier) {
+    struct run run = {flights, run_key};
+    hg_evidence_list processes = {0};
+    HG_EACH(flight, *flights) {
+        hg_map_put(&run.by_rank, (uint32_t)(*flight)->rank, *flight);
+        run.size = HG_MAX(run.size, (*flight)->rank + 1);
+        (*flight)->evidence->snapshot.process.rank = (*flight)->rank;
+        *ADD(processes) = (*flight)->evidence;
+    }
+    guess_memberships(&run);
+    seat_members(&run, dossier);
+    hg_gatherings gatherings = hg_gather_parties(&processes);
+    HG_EACH(parties, gatherings)
+        reconcile(&run, parties);
+    correct_states(&run);
+    HG_EACH(parties, gatherings)
+        hg_number_pairs(parties);
+    settle_timing(&run, &gatherings);
+    hg_gatherings_free(&gatherings);
+    HG_EACH(flight, *flights) {
+        struct hg_process *process = &(*flight)->evidence->snapshot.process;
+        process->world_size = run.size;
+        process->started_us = flights->items[0]->first_us;
+        snprintf(process->launch, sizeof process->launch, "Flight Recorder %" PRIx64, run_key);
+        hg_foreign_finish((*flight)->evidence);
+        *ADD(dossier->evidence) = (*flight)->evidence;
+        (*flight)->evidence = NULL;
+    }
+    for (size_t i = 0; i < run.guessed.capacity; i++)
+        hg_membership_free(run.guessed.entries[i].value);
+    hg_map_free(&run.guessed);
+    hg_map_free(&run.by_rank);
+    free(processes.items);
+}

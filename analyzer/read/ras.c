@@ -1,0 +1,79 @@
+#include "ras.h"
+
+#include "sequences.h"
+#include "signature.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct hg_source source = {
+    "RAS reports",
+    "RAS only counts the launches of five collectives. It cannot show arguments, completion, "
+    "sends, receives or graph replays, so a rank that is behind may be waiting in one of those."};
+
+struct hg_ras_report *hg_ras_report_new(struct hg_haul *haul) {
+    return *ADD(haul->ras_reports) = NEW(struct hg_ras_report, 1);
+}
+
+struct hg_evidence *hg_ras_add_process(struct hg_ras_report *report, const char *path) {
+    return *ADD(report->processes) = hg_foreign_evidence(&source, path, (struct hg_sight){0});
+}
+
+// A lost rank gives no count. Its peers cannot get past it, so it stands one behind the last.
+static void place_lost_ranks(const hg_parties *parties) {
+    uint64_t fewest = UINT64_MAX;
+    bool connection_closed = false;
+    HG_EACH(party, *parties) {
+        if (party->evidence->snapshot.process.fate == HG_RUNNING)
+            fewest = HG_MIN(fewest, party->comm->collectives.issued);
+        connection_closed |= party->comm->error == HG_REMOTE_ERROR;
+    }
+    HG_EACH(party, *parties) {
+        uint8_t *fate = &party->evidence->snapshot.process.fate;
+        if (*fate == HG_RUNNING)
+            continue;
+        party->comm->collectives.issued = fewest && fewest != UINT64_MAX ? fewest - 1 : 0;
+        *fate = connection_closed ? HG_DEAD : *fate;
+    }
+}
+
+static void add_report(struct hg_ras_report *report, struct hg_dossier *dossier) {
+    hg_gatherings gatherings = hg_gather_parties(&report->processes);
+    HG_EACH(parties, gatherings)
+        place_lost_ranks(parties);
+    hg_gatherings_free(&gatherings);
+    HG_EACH(evidence, report->processes) {
+        struct hg_process *process = &(*evidence)->snapshot.process;
+        snprintf(process->launch, sizeof process->launch, "RAS %" PRIx64, report->job_key);
+        process->started_us = (*evidence)->snapshot.time_us = dossier->evidence.count + 1;
+    }
+    HG_EACH(evidence, report->processes)
+        *ADD(dossier->evidence) = *evidence;
+    report->processes.count = 0;
+}
+
+void hg_assemble_ras(hg_ras_reports *reports, struct hg_dossier *dossier) {
+    struct hg_map latest = {0}, json_sizes = {0};
+    HG_EACH(entry, *reports) {
+        const struct hg_ras_report *known = hg_map_get(&latest, (*entry)->job_key);
+        if (!known || strcmp((*entry)->time, known->time) >= 0)
+            hg_map_put(&latest, (*entry)->job_key, *entry);
+        if (!(*entry)->is_text)
+            hg_map_put(&json_sizes, (uint32_t)(*entry)->rank_count, *entry);
+    }
+    HG_EACH(entry, *reports) {
+        struct hg_ras_report *report = *entry;
+        // The text leaves out most ranks and hashes, so its size is all that ties it to a job.
+        if (hg_map_get(&latest, report->job_key) == report &&
+            !(report->is_text && hg_map_get(&json_sizes, (uint32_t)report->rank_count)))
+            add_report(report, dossier);
+        HG_EACH(evidence, report->processes)
+            hg_evidence_free(*evidence);
+        free(report->processes.items);
+        free(report);
+    }
+    free(reports->items);
+    hg_map_free(&latest);
+    hg_map_free(&json_sizes);
+}

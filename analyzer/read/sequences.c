@@ -1,0 +1,149 @@
+#include "sequences.h"
+
+#include "signature.h"
+
+enum {
+    MAX_BUFFERED = 8 // sends that can finish before their receives begin
+};
+
+hg_gatherings hg_gather_parties(const hg_evidence_list *processes) {
+    hg_gatherings all = {0};
+    struct hg_map places = {0};
+    HG_EACH(process, *processes) {
+        struct hg_evidence *evidence = *process;
+        struct hg_party *own = NEW(struct hg_party, evidence->snapshot.comms.count);
+        HG_EACH(op, evidence->detail.history) {
+            struct hg_party *party = &own[op->comm - 1];
+            *ADD(*(hg_is_p2p(op->kind) ? &party->p2p : &party->collectives)) = op;
+        }
+        HG_EACH(comm, evidence->snapshot.comms) {
+            struct hg_party *party = &own[comm->number - 1];
+            party->evidence = evidence;
+            party->comm = comm;
+            size_t place = comm->id ? (uintptr_t)hg_map_get(&places, comm->id) : 0;
+            hg_parties *parties = place && all.items ? &all.items[place - 1] : ADD(all);
+            if (!place)
+                hg_map_put(&places, comm->id, (void *)(uintptr_t)all.count);
+            *ADD(*parties) = *party;
+        }
+        free(own);
+    }
+    hg_map_free(&places);
+    return all;
+}
+
+void hg_gatherings_free(hg_gatherings *gatherings) {
+    HG_EACH(parties, *gatherings) {
+        HG_EACH(party, *parties) {
+            free(party->collectives.items);
+            free(party->p2p.items);
+        }
+        free(parties->items);
+    }
+    free(gatherings->items);
+}
+
+size_t hg_first_unfinished(const hg_op_list *ops) {
+    size_t first = 0;
+    while (first < ops->count && ops->items[first]->state == HG_COMPLETED)
+        first++;
+    return first;
+}
+
+static void number_from(const hg_op_list *ops, size_t first) {
+    for (size_t i = 0; i < ops->count; i++)
+        ops->items[i]->seq = i < first ? 0 : i - first + 1;
+}
+
+void hg_number_collectives(const hg_parties *parties) {
+    bool whole = true;
+    HG_EACH(party, *parties)
+        whole &= party->has_whole_history;
+    HG_EACH(party, *parties) {
+        number_from(&party->collectives, whole ? 0 : hg_first_unfinished(&party->collectives));
+        party->comm->collectives.issued = 0;
+        // One that ended on only some members would put their arguments out of step.
+        party->evidence->sees.arguments &= whole || !party->collectives.count;
+    }
+}
+
+struct pair {
+    hg_op_list sends, receives;
+    bool whole_at_sender, whole_at_receiver;
+    uint64_t receiver_front; // the id of the receiver's first unfinished operation of any kind
+};
+
+static bool agree_from(const struct pair *pair, size_t send, size_t receive) {
+    for (; send < pair->sends.count && receive < pair->receives.count; send++, receive++)
+        if (hg_signature(pair->sends.items[send]) != hg_signature(pair->receives.items[receive]))
+            return false;
+    return true;
+}
+
+static void number_pair(const struct pair *pair) {
+    bool whole = pair->whole_at_sender && pair->whole_at_receiver;
+    size_t send = whole ? 0 : hg_first_unfinished(&pair->sends),
+           receive = whole ? 0 : hg_first_unfinished(&pair->receives), buffered = 0;
+    const struct hg_op *waiting =
+        receive < pair->receives.count ? pair->receives.items[receive] : NULL;
+    // A receive that has not begun may be for a small send that has ended, so sizes must decide.
+    if (!whole && waiting && waiting->state != HG_STARTED && waiting->id != pair->receiver_front) {
+        size_t most = HG_MIN(send, MAX_BUFFERED);
+        while (buffered <= most && !agree_from(pair, send - buffered, receive))
+            buffered++;
+        if (buffered > most) {
+            buffered = 0;
+            receive = pair->receives.count;
+            send = pair->sends.count;
+        }
+    }
+    number_from(&pair->sends, send - buffered);
+    number_from(&pair->receives, receive);
+}
+
+static uint64_t front_of(const struct hg_evidence *evidence) {
+    HG_EACH(op, evidence->detail.history) {
+        if (op->state != HG_COMPLETED)
+            return op->id;
+    }
+    return 0;
+}
+
+void hg_number_pairs(const hg_parties *parties) {
+    struct hg_map pairs = {0}, wholes = {0};
+    HG_EACH(party, *parties) {
+        if (party->has_whole_history)
+            hg_map_put(&wholes, (uint32_t)party->comm->rank, party);
+    }
+    HG_EACH(party, *parties) {
+        uint64_t front = party->p2p.count ? front_of(party->evidence) : 0;
+        HG_EACH(entry, party->p2p) {
+            struct hg_op *op = *entry;
+            bool sends = op->kind == HG_SEND;
+            uint64_t sender = (uint32_t)(sends ? party->comm->rank : op->peer),
+                     receiver = (uint32_t)(sends ? op->peer : party->comm->rank);
+            op->seq = 0;
+            if (op->peer < 0)
+                continue;
+            struct pair *pair = hg_map_get(&pairs, sender << 32 | receiver);
+            if (!pair) {
+                hg_map_put(&pairs, sender << 32 | receiver, pair = NEW(struct pair, 1));
+                pair->whole_at_sender = hg_map_get(&wholes, sender) != NULL;
+                pair->whole_at_receiver = hg_map_get(&wholes, receiver) != NULL;
+            }
+            *ADD(*(sends ? &pair->sends : &pair->receives)) = op;
+            pair->receiver_front = sends ? pair->receiver_front : front;
+        }
+    }
+    for (size_t i = 0; i < pairs.capacity; i++) {
+        struct pair *pair = pairs.entries[i].value;
+        if (!pair)
+            continue;
+        number_pair(pair);
+        free(pair->sends.items);
+        free(pair->receives.items);
+        free(pair);
+    }
+    hg_map_free(&pairs);
+    hg_map_free(&wholes);
+}
