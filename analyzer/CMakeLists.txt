@@ -3,7 +3,8 @@ add_library(hangar_analyzer STATIC
   model/attempts.c model/evidence.c model/job.c model/lane.c model/numbering.c
   diagnose/absences.c diagnose/activity.c diagnose/causes.c diagnose/components.c
   diagnose/culprits.c diagnose/cycles.c diagnose/departures.c diagnose/describe.c
-  diagnose/diagnose.c diagnose/full_meetings.c diagnose/graph.c diagnose/links.c
+  diagnose/diagnose.c diagnose/full_meetings.c diagnose/graph.c diagnose/library.c
+  diagnose/links.c
   diagnose/mismatches.c diagnose/order.c diagnose/report.c diagnose/shift.c
   diagnose/silent_faults.c diagnose/sinks.c diagnose/skew.c diagnose/standings.c
   diagnose/stragglers.c diagnose/victims.c

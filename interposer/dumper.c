@@ -136,6 +136,7 @@ static bool serve(struct hg_ring *ring, int task) {
 }
 
 static void *run(void *ring) {
+    hg_clear_earlier_attempts(ring);
     for (;;) {
         sem_wait(&wakeups);
         for (int task = 0; task < TASKS; task++) {

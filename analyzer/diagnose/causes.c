@@ -1,5 +1,6 @@
 // Follows the wait graph to its sinks and cycles.
 #include "graph.h"
+#include "library.h"
 
 // A cycle holds by itself, whatever else its members wait for, if no step of it is a guess.
 static bool is_closed_cycle(const struct hg_component *component) {
@@ -44,6 +45,10 @@ void hg_find_causes(struct hg_case *c) {
     HG_EACH(component, graph.components) {
         if (component->nodes.count > 1 && !(component->terminal && has_absentee(component)))
             hg_explain_full_meetings(c, component);
+    }
+    HG_EACH(node, graph.nodes) {
+        if ((*node)->type == HG_MEETING && !(*node)->full && (*node)->stuck)
+            hg_explain_by_library(c, *node);
     }
     hg_add_victims(c, &graph);
     free(sinks.items);

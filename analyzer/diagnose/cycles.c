@@ -207,6 +207,37 @@ static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {
     return count && count < cycle->ranks.count;
 }
 
+// Keeps what `found` says if that is some of the suspects, but not all.
+static bool narrow_to(hg_ranks *suspects, hg_ranks found) {
+    bool narrower = found.count && found.count < suspects->count;
+    if (narrower) {
+        suspects->count = 0;
+        hg_ranks_merge(suspects, &found);
+    }
+    free(found.items);
+    return narrower;
+}
+
+// Peers with the same role are the best witnesses, then a head count, then each rank's own past.
+// Leaves `breakers` empty for a tie.
+static void find_order_breakers(struct hg_case *c, const struct cycle *cycle, hg_ranks *breakers) {
+    hg_ranks minority = {0};
+    outvote(cycle, &minority);
+    bool large = cycle->ranks.count > HG_MAX_SUSPECTS && minority.count;
+    hg_ranks_merge(breakers, large ? &minority : &cycle->ranks);
+    bool narrowed = narrow_to(breakers, hg_find_deviants(c, breakers));
+    if (!narrowed && minority.count) {
+        breakers->count = 0;
+        hg_ranks_merge(breakers, &minority);
+        narrowed = true;
+    }
+    if (breakers->count > 1 && (cycle->ranks.count > 2 || has_bystanders(cycle)))
+        narrowed |= narrow_to(breakers, hg_find_habit_breakers(c, breakers));
+    if (!narrowed)
+        breakers->count = 0;
+    free(minority.items);
+}
+
 static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
     if (cycle->left_out.count) {
         struct hg_finding *finding = hg_report_stall(c, HG_HOST_STALL, &cycle->left_out);
@@ -227,18 +258,8 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
         return hg_report_stall(c, HG_CUDA_BLOCKED, launching);
     hg_ranks deviants = {0};
     const struct hg_group *subgroup = find_misdirected(c, cycle, &deviants);
-    if (!subgroup) {
-        free(deviants.items);
-        deviants = hg_find_deviants(c, &cycle->ranks);
-    }
-    if (!is_some_but_not_all(cycle, deviants.count)) {
-        deviants.count = 0;
-        outvote(cycle, &deviants);
-    }
-    if (!deviants.count && has_bystanders(cycle)) {
-        free(deviants.items);
-        deviants = hg_find_habit_breakers(c, &cycle->ranks);
-    }
+    if (!subgroup)
+        find_order_breakers(c, cycle, &deviants);
     bool all_in_cuda = !deviants.count && cycle->by_place[HG_BLOCKING_CUDA].count;
     struct hg_finding *finding =
         all_in_cuda ? hg_report_stall(c, HG_CUDA_BLOCKED, &cycle->by_place[HG_BLOCKING_CUDA])

@@ -1,22 +1,13 @@
 // Explains operations that every member has entered and agrees on. Only here do configuration,
 // links and the library come under suspicion.
-#include "activity.h"
 #include "describe.h"
+#include "library.h"
 #include "links.h"
 #include "skew.h"
-
-#include <string.h>
 
 enum {
     MAX_SETTINGS_COMPARED = 4
 };
-
-// The library has not launched it yet. On the host that shows only in the lack of a plan.
-static bool is_in_call(const struct hg_wait *wait) {
-    const struct hg_process *process = hg_process_of(wait->member->rank);
-    bool runs_on_host = process->plugin_version && !process->gpu_polled_us && wait->op.count;
-    return (wait->op.state == HG_CALLED || runs_on_host) && !wait->op.channels;
-}
 
 // A member that was killed just after its own part had ended still takes its sockets with it.
 static struct hg_finding *explain_by_death(struct hg_case *c, const struct hg_node *meeting) {
@@ -45,55 +36,6 @@ static struct hg_finding *explain_by_death(struct hg_case *c, const struct hg_no
     return finding;
 }
 
-// Ranks that are still inside the call that their peers have long launched.
-static struct hg_finding *explain_by_library(struct hg_case *c, const struct hg_node *meeting) {
-    hg_nodes held = {0}, in_cuda = {0};
-    hg_ranks ranks = {0};
-    HG_EACH(wait, meeting->waits) {
-        if (!is_in_call(*wait) || hg_ranks_have(&c->blamed, (*wait)->member->rank->number))
-            continue;
-        *ADD(held) = (*wait)->launch;
-        *ADD(ranks) = (*wait)->member->rank->number;
-    }
-    hg_ranks_tidy(&ranks);
-    const struct hg_group *group = meeting->wait->member->group;
-    size_t needed = hg_is_p2p(meeting->wait->op.kind) ? 2 : group ? (size_t)group->size : 1;
-    struct hg_finding *finding = NULL;
-    bool suspect = held.count && (2 * held.count <= needed || needed == 1);
-    HG_EACH(launch, held) {
-        if (suspect &&
-            hg_activity_of((*launch)->rank, (*launch)->wait->op.thread).place >= HG_IN_LAUNCH &&
-            hg_standing_of(c, (*launch)->rank)->waits.count > (*launch)->waits.count)
-            *ADD(in_cuda) = *launch;
-    }
-    if (in_cuda.count) {
-        finding = hg_report_stall(c, HG_CUDA_BLOCKED, &in_cuda);
-    } else if (suspect) {
-        const struct hg_node *launch = held.items[0];
-        const struct hg_process *process = hg_process_of(launch->rank);
-        finding = hg_add_finding(
-            c->report, hg_is_teardown(launch->wait->op.kind) ? HG_TEARDOWN_STALL : HG_LIBRARY_STALL,
-            HG_LOW, "%s %s stuck inside %s, with no cause outside the library",
-            hg_say_ranks(&ranks).text, hg_plural(ranks.count, "is", "are"),
-            hg_say_op_name(&launch->wait->op).text);
-        hg_blame(c, finding, &ranks);
-        hg_add_rank_fact(finding, launch->rank,
-                         hg_words("in the call for %s; NCCL %d on %s",
-                                  hg_say_duration(launch->wait->age_us).text,
-                                  process->library_version, process->architecture)
-                             .text);
-        struct hg_activity_view activity = hg_activity_of(launch->rank, launch->wait->op.thread);
-        hg_add_stack_facts(finding, &activity);
-        hg_add_stuck_fact(finding, launch->wait);
-        hg_set_action(finding, "Try another NCCL version, and report this with the dump's native "
-                               "stack (`hangar show`).");
-    }
-    free(held.items);
-    free(in_cuda.items);
-    free(ranks.items);
-    return finding;
-}
-
 // A graph that could not be marked inside shows all its operations as started.
 static bool is_somewhere_in_graph(const struct hg_case *c, const struct hg_wait *wait) {
     HG_EACH(later, hg_standing_of(c, wait->member->rank)->waits) {
@@ -114,7 +56,7 @@ static struct hg_finding *report_no_link(struct hg_case *c, const struct hg_node
             hg_add_finding(c->report, HG_TEARDOWN_STALL, HG_MEDIUM,
                            "every member has begun teardown, and %s does not return", name.text);
         hg_set_action(finding, "Look for CUDA work or graphs that still use the communicator.");
-    } else if (is_in_call(wait)) {
+    } else if (hg_is_in_call(wait)) {
         finding = hg_add_finding(c->report, HG_INIT_STALL, HG_MEDIUM,
                                  "every member has joined %s, but they cannot connect", name.text);
         hg_set_action(finding, "Check NCCL_SOCKET_IFNAME, NCCL_IB_HCA and firewalls. "
@@ -213,8 +155,7 @@ static struct hg_finding *explain_by_exclusion(struct hg_case *c,
                     hg_say_op_name(&meetings->items[0]->wait->op).text);
         return NULL;
     }
-    if (dispute && !dispute->settled)
-        return dispute->finding;
+
     if (c->report->findings.count &&
         (has_error(meetings) || may_be_held_by_earlier(c, component) || !c->blamed.count))
         return dispute ? dispute->finding : NULL;
@@ -224,12 +165,13 @@ static struct hg_finding *explain_by_exclusion(struct hg_case *c,
     if (finding)
         return finding;
     HG_EACH(meeting, *meetings) {
-        struct hg_finding *library = explain_by_library(c, *meeting);
+        struct hg_finding *library = hg_explain_by_library(c, *meeting);
         finding = finding ? finding : library;
     }
-    return finding   ? finding
-           : dispute ? dispute->finding
-                     : report_no_link(c, meetings->items[0], traffic);
+    bool disputed = dispute && !(dispute->same_traffic && dispute->settled);
+    return finding    ? finding
+           : disputed ? dispute->finding
+                      : report_no_link(c, meetings->items[0], traffic);
 }
 
 void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *component) {

@@ -3,7 +3,6 @@
 #include "signature.h"
 
 enum {
-    MAX_SUSPECTS = 64,
     MAX_WITNESSES = 64,
     TRACE_LENGTH = 512,
     MIN_CONTEXT = 3,
@@ -73,7 +72,8 @@ static bool deviates(const struct trace *suspect, const struct trace *traces, si
     bool parted = false;
     for (size_t i = 0; i < count; i++) {
         uint64_t at = parting(suspect, &traces[i], &common);
-        if (at != UINT64_MAX && common >= hg_elapsed(at, suspect->settled) && (common || at == 0) &&
+        bool kept_step = common == at || common > MIN_CONTEXT;
+        if (at != UINT64_MAX && kept_step && common >= hg_elapsed(at, suspect->settled) &&
             at >= latest) {
             latest = at;
             parted = true;
@@ -118,7 +118,7 @@ static hg_ranks choose_witnesses(const struct hg_job *job, const hg_ranks *suspe
 
 hg_ranks hg_find_deviants(struct hg_case *c, const hg_ranks *suspects) {
     hg_ranks deviants = {0};
-    if (suspects->count > MAX_SUSPECTS)
+    if (suspects->count > HG_MAX_SUSPECTS)
         return deviants;
     hg_ranks witnesses = choose_witnesses(c->job, suspects);
     HG_ARRAY(struct trace) traces = {0};
@@ -169,7 +169,7 @@ static int keeps_habit(const struct trace *trace) {
 
 hg_ranks hg_find_habit_breakers(struct hg_case *c, const hg_ranks *suspects) {
     hg_ranks breakers = {0};
-    bool decided = suspects->count <= MAX_SUSPECTS;
+    bool decided = suspects->count <= HG_MAX_SUSPECTS;
     for (size_t i = 0; decided && i < suspects->count; i++) {
         struct trace trace = trace_of(&c->job->ranks[suspects->items[i]]);
         int keeps = keeps_habit(&trace);

@@ -3,6 +3,10 @@
 
 #include "case.h"
 
+enum {
+    HG_MAX_SUSPECTS = 64 // each costs reading a history
+};
+
 // What a call looks like, in terms that are the same on ranks with the same role.
 uint64_t hg_role_token(const struct hg_member *member, const struct hg_op *op);
 

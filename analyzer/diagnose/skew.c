@@ -16,9 +16,8 @@ static void vote_on_text(struct hg_poll *poll, const char *text, const struct hg
 
 // A variable's name, or NULL for the library's version.
 static struct hg_words setting_of(const struct hg_rank *rank, const char *name) {
-    int version = hg_process_of(rank)->library_version;
     if (!name)
-        return hg_words("NCCL %d.%d.%d", version / 10000, version / 100 % 100, version % 100);
+        return hg_say_version(hg_process_of(rank)->library_version);
     struct hg_words value = hg_variable(rank->evidence, name);
     return value.text[0] ? hg_words("%s=%s", name, value.text) : hg_words("%s unset", name);
 }

@@ -53,8 +53,10 @@ void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
                   const struct hg_dossier *dossier);
 void hg_job_free(struct hg_job *job);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `rank` is being declared
 #define HG_EACH_RANK(rank, job)                                                                    \
     for (struct hg_rank *rank = (job)->ranks; (rank) < (job)->ranks + (job)->rank_count; (rank)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline struct hg_process *hg_process_of(const struct hg_rank *rank) {
     return &rank->evidence->snapshot.process;

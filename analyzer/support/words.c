@@ -103,6 +103,10 @@ struct hg_words hg_say_site(const struct hg_site *site) {
     return site->function[0] ? hg_words("%s in %s", place.text, site->function) : place;
 }
 
+struct hg_words hg_say_version(int version) {
+    return hg_words("NCCL %d.%d.%d", version / 10000, version / 100 % 100, version % 100);
+}
+
 struct hg_words hg_say_signal(int number) {
     static const char *const names[] = {
         [SIGHUP] = "HUP",   [SIGINT] = "INT",   [SIGQUIT] = "QUIT", [SIGILL] = "ILL",

@@ -21,6 +21,8 @@ struct hg_words hg_say_op_name(const struct hg_op *op);
 struct hg_words hg_say_arguments(const struct hg_op *op);
 // "train.py:88 in step" or "libjob.so+0x1a2b".
 struct hg_words hg_say_site(const struct hg_site *site);
+// "NCCL 2.28.9".
+struct hg_words hg_say_version(int version);
 struct hg_words hg_say_signal(int number);
 
 static inline const char *hg_plural(size_t count, const char *one, const char *many) {

@@ -14,9 +14,15 @@ static uint32_t steps_of(const struct sim_step *call) {
     return hg_is_p2p(call->kind) ? chunks + 1 : 2 * (call->meeting->size - 1) * chunks;
 }
 
+static bool has_finished(const struct sim_job *job, const struct sim_step *call) {
+    return call && call->released && call->finish_us <= job->now_us;
+}
+
 // A rank's first step is its own data, and each later one needs a step from the rank before it.
 static uint32_t steps_produced(const struct sim_job *job, const struct sim_step *call, int seat) {
     const struct sim_meeting *meeting = call->meeting;
+    if (has_finished(job, sim_call_at(meeting, seat)))
+        return steps_of(call);
     if (meeting->passed)
         return steps_of(call) / 2;
     if (hg_is_p2p(call->kind))
@@ -81,7 +87,7 @@ static void record_transfer(struct sim_job *job, const struct sim_step *call, bo
                                 .peer = call->comm->place_of[peer],
                                 .is_send = is_send,
                                 .in_progress = true};
-    bool finished = call->released && call->finish_us <= job->now_us;
+    bool finished = has_finished(job, call);
     for (int stage = 0; stage < HG_STAGES; stage++)
         model.steps_at[stage] = steps_of(call);
     if (!finished)
