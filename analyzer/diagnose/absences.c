@@ -3,6 +3,8 @@
 #include "describe.h"
 #include "graph.h"
 
+#include <string.h>
+
 enum {
     MAX_CANDIDATES_INSPECTED = 256,
     MAX_MEETINGS_TRIED = 16,
@@ -249,6 +251,17 @@ static struct hg_finding *blame_absentees(struct hg_case *c, struct hg_node *mee
     return finding;
 }
 
+// Silent ranks that follow each other, and are as many as `example`'s host has.
+static bool is_whole_node(const struct hg_case *c, const hg_ranks *ranks,
+                          const struct hg_rank *example) {
+    size_t on_host = 0;
+    HG_EACH_RANK(rank, c->job)
+        on_host +=
+            rank->evidence && strcmp(hg_process_of(rank)->host, hg_process_of(example)->host) == 0;
+    return ranks->count == on_host && !c->job->ranks[ranks->items[0]].evidence &&
+           (size_t)(ranks->items[ranks->count - 1] - ranks->items[0]) + 1 == ranks->count;
+}
+
 // A member that never came is named only by elimination: it is not waiting anywhere else.
 // `vacancies` counts such members in the whole job.
 static void explain_unnamed(struct hg_case *c, struct hg_node *meeting, const hg_ranks *unoccupied,
@@ -270,7 +283,8 @@ static void explain_unnamed(struct hg_case *c, struct hg_node *meeting, const hg
         if (!known && shown)
             *ADD(fresh) = *number;
     }
-    if (fresh.count && candidates.count <= vacancies) {
+    if (fresh.count && (candidates.count <= vacancies ||
+                        is_whole_node(c, &candidates, meeting->wait->member->rank))) {
         meeting->finding = blame_absentees(c, meeting, &fresh);
         hg_limit_confidence(meeting->finding, HG_MEDIUM);
         hg_add_fact(meeting->finding, "inferred", "the absent member is named by elimination");

@@ -114,6 +114,27 @@ static bool has_error(const hg_nodes *meetings) {
     return false;
 }
 
+// An error closes sockets. So with a known cause among the members, or a member that gave up over
+// one elsewhere, the stopped transfers here are its fallout.
+static bool is_fallout(const struct hg_case *c, const hg_nodes *meetings) {
+    if (!c->blamed.count || !has_error(meetings))
+        return false;
+    HG_EACH(meeting, *meetings) {
+        const struct hg_group *group = (*meeting)->wait->member->group;
+        for (size_t i = 0; group && i < group->members.count; i++) {
+            const struct hg_member *member = group->members.items[i];
+            if (hg_ranks_have(&c->blamed, member->rank->number))
+                return true;
+        }
+        HG_EACH(wait, (*meeting)->waits) {
+            bool left = hg_standing_of(c, (*wait)->member->rank)->departure == HG_EARLY;
+            if (left || (!(*wait)->stuck && (*wait)->op.outcome))
+                return true;
+        }
+    }
+    return false;
+}
+
 static const struct hg_dispute *find_dispute(const hg_nodes *meetings) {
     const struct hg_dispute *found = NULL;
     HG_EACH(meeting, *meetings) {
@@ -134,9 +155,9 @@ static struct hg_finding *explain_by_records(struct hg_case *c, const hg_nodes *
             return finding;
         hg_inspect_traffic(c, *meeting, traffic);
     }
-    // A wrong size leaves stray data on a link, and an error closes the others' sockets.
-    bool misleading = traffic->plans_differ || (dispute && !dispute->same_traffic) ||
-                      (has_error(meetings) && c->blamed.count);
+    // A wrong size leaves stray data on a link.
+    bool misleading =
+        traffic->plans_differ || (dispute && !dispute->same_traffic) || is_fallout(c, meetings);
     return traffic->stalled.count && !traffic->moving && !misleading
                ? hg_report_links(c, traffic, meetings->items[0]->wait)
                : NULL;
@@ -157,7 +178,7 @@ static struct hg_finding *explain_by_exclusion(struct hg_case *c,
     }
 
     if (c->report->findings.count &&
-        (has_error(meetings) || may_be_held_by_earlier(c, component) || !c->blamed.count))
+        (is_fallout(c, meetings) || may_be_held_by_earlier(c, component) || !c->blamed.count))
         return dispute ? dispute->finding : NULL;
     for (size_t i = 0; !dispute && !finding && i < HG_MIN(meetings->count, MAX_SETTINGS_COMPARED);
          i++)

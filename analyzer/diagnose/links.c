@@ -62,6 +62,19 @@ static bool is_stalled(const struct hg_proxy_op *sent, const struct hg_proxy_op 
            HG_MAX(sent->steps_at[HG_STAGE_SEND], sent->steps_at[HG_STAGE_RECV]) > arrived;
 }
 
+// The receiver has all that it needs, and the sender's network still has not completed the send.
+static void inspect_acknowledgements(const struct hg_case *c, const struct hg_wait *wait,
+                                     const struct hg_proxy_op *sent, struct hg_traffic *traffic) {
+    const struct hg_member *receiver = hg_seat_at(wait->member->group, sent->peer).member;
+    uint32_t done = sent->steps_at[HG_STAGE_DONE];
+    struct hg_wait *theirs;
+    if (receiver && sent->steps_at[HG_STAGE_SEND] > done &&
+        !receiver->rank->evidence->sees.only_network &&
+        hg_progress_of(c, wait, receiver, &theirs) == HG_FINISHED)
+        *ADD(traffic->stalled) =
+            (struct hg_stalled_link){wait->member->rank, receiver->rank, *sent, done};
+}
+
 void hg_inspect_traffic(const struct hg_case *c, const struct hg_node *meeting,
                         struct hg_traffic *traffic) {
     HG_EACH(entry, meeting->waits) {
@@ -82,8 +95,10 @@ void hg_inspect_traffic(const struct hg_case *c, const struct hg_node *meeting,
             if (sent && sent->steps_at[HG_STAGE_CREATE] != proxy->steps_at[HG_STAGE_CREATE])
                 traffic->plans_differ = true;
             else if (sent && is_stalled(sent, proxy))
-                *ADD(traffic->stalled) =
-                    (struct hg_stalled_link){sender->rank, rank, *sent, *proxy};
+                *ADD(traffic->stalled) = (struct hg_stalled_link){sender->rank, rank, *sent,
+                                                                  proxy->steps_at[HG_STAGE_RECV]};
+            if (proxy->is_send)
+                inspect_acknowledgements(c, wait, proxy, traffic);
         }
     }
 }
@@ -138,7 +153,7 @@ static int compare_links(const void *left, const void *right) {
 static void add_links(struct hg_finding *finding, const struct hg_traffic *traffic) {
     for (size_t i = 0; i < HG_MIN(traffic->stalled.count, MAX_LINKS_KEPT); i++) {
         const struct hg_stalled_link *link = &traffic->stalled.items[i];
-        uint32_t arrived = link->received.steps_at[HG_STAGE_RECV];
+        uint32_t arrived = link->steps_through;
         enum hg_stage stage = HG_STAGE_DONE;
         while (stage > HG_STAGE_RECV && link->sent.steps_at[stage] <= arrived)
             stage--;
@@ -146,15 +161,15 @@ static void add_links(struct hg_finding *finding, const struct hg_traffic *traff
                                                 link->receiver->number,
                                                 hg_format("%s", hg_say_host(link->sender).text),
                                                 hg_format("%s", hg_say_host(link->receiver).text),
-                                                link->received.channel,
+                                                link->sent.channel,
                                                 arrived + 1,
-                                                link->received.steps_at[HG_STAGE_CREATE],
+                                                link->sent.steps_at[HG_STAGE_CREATE],
                                                 stage};
     }
     HG_SORT(finding->links, compare_links);
     static const char *const stages[] = {[HG_STAGE_RECV] =
                                              "ready, and the sender has seen no buffer for it",
-                                         [HG_STAGE_SEND] = "sent, and never arrived",
+                                         [HG_STAGE_SEND] = "sent, and never got through",
                                          [HG_STAGE_DONE] = "done at the sender, and never arrived"};
     for (size_t i = 0; i < HG_MIN(finding->links.count, MAX_LINKS_SHOWN); i++) {
         const struct hg_link *link = &finding->links.items[i];

@@ -5,7 +5,8 @@
 
 struct hg_stalled_link {
     const struct hg_rank *sender, *receiver;
-    struct hg_proxy_op sent, received;
+    struct hg_proxy_op sent;
+    uint32_t steps_through;
 };
 
 struct hg_traffic {
