@@ -127,3 +127,6 @@ class WholeJob(JobTest):
 
     def test_terminated_by_the_launcher_after_an_exception(self):
         self.end_after_failure(1, "exit status=1", "exited")
+
+    def test_terminated_by_the_launcher_after_an_oom_kill(self):
+        self.end_after_failure(0, "raise", "dead")

@@ -194,6 +194,17 @@ class Outside(Unwatched):
         self.assertEqual(self.hangar("dump", "--dir", self.dump_folder).status, 0)
         self.assertEqual(set(self.dump_folder.iterdir()), set(map(self.path_of, ranks)))
 
+    def test_a_restart_turns_its_own_jobs_dead_rings_into_dumps(self):
+        other = self.launch_idle(1, "other", HANGAR_DIR=self.folder / "other")
+        killed = self.launch_idle(3, "first")
+        for rank in other + killed:
+            rank.reap()
+        restarted = self.launch_idle(3, "second")
+        kept = {rank.pid for rank in other + restarted}
+        self.wait_until(lambda: len(self.rings()) == len(kept), "the old rings to go")
+        self.assertEqual({int(ring.name.split("-")[0]) for ring in self.rings()}, kept)
+        self.assertEqual([self.dump_of(rank)["process"]["fate"] for rank in killed], ["dead"] * 3)
+
     def test_nothing_to_dump(self):
         self.assertIn("no recorded process", self.hangar("dump").errors)
         (rank,) = self.launch_idle(1)
