@@ -1,8 +1,20 @@
 find_path(HANGAR_CMOCKA_INCLUDE cmocka.h)
 find_library(HANGAR_CMOCKA_LIBRARY cmocka)
-find_package(Python3 3.10 COMPONENTS Interpreter)
-if(NOT HANGAR_CMOCKA_INCLUDE OR NOT HANGAR_CMOCKA_LIBRARY OR NOT Python3_FOUND)
-  message(WARNING "The tests need cmocka and Python 3.10, so they are not built. Run `make deps`.")
+
+# A virtual environment or pyenv often comes first on the path, and lacks the system's modules.
+find_program(HANGAR_PYTHON_ON_PATH python3)
+foreach(candidate /usr/bin/python3 ${HANGAR_PYTHON_ON_PATH})
+  execute_process(COMMAND ${candidate} -c "import sys, jsonschema; assert sys.version_info >= (3, 10)"
+                  RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(status EQUAL 0 AND NOT Python3_EXECUTABLE)
+    set(Python3_EXECUTABLE ${candidate})
+  endif()
+endforeach()
+
+if(NOT HANGAR_CMOCKA_INCLUDE OR NOT HANGAR_CMOCKA_LIBRARY OR NOT Python3_EXECUTABLE)
+  message(STATUS "The tests are not built: they need cmocka, and Python 3.10 with jsonschema")
+  # So that a test run fails, rather than passing with nothing in it.
+  add_test(NAME test_tools_are_installed COMMAND ${CMAKE_COMMAND} -E false)
   return()
 endif()
 

@@ -265,12 +265,19 @@ static void connect_launch(struct builder *b, struct hg_node *launch) {
     }
 }
 
+// What another of its threads has only just begun does not explain why a rank is long overdue.
+static bool is_beside_the_point(const struct hg_node *host, const struct hg_wait *wait) {
+    uint32_t expected = hg_expected_thread(host);
+    return host->type == HG_HOST && host->wait->stuck && !wait->stuck && expected &&
+           wait->op.thread != expected;
+}
+
 static void connect_host(struct builder *b, struct hg_node *host) {
     const struct hg_standing *standing = hg_standing_of(b->c, host->rank);
     if (host->type == HG_LEAVER && !is_casualty(standing))
         return;
     HG_EACH(wait, standing->waits) {
-        if (wait->launch && !wait->behind &&
+        if (wait->launch && !wait->behind && !is_beside_the_point(host, wait) &&
             (host->type == HG_HOST || !hg_is_teardown(wait->op.kind)))
             add_edge(host, wait->launch);
     }

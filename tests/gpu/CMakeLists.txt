@@ -1,0 +1,8 @@
+hangar_python_test(recorded_on_gpu)
+
+# One entry each, so that a machine with no GPU shows them all as skipped.
+foreach(suite Faults FaultsWithoutProxy CudaFaults FieldFaults Training Tools)
+  hangar_register_test(gpu_${suite} ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/support/run_tests.py
+                       ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py ${suite})
+  set_tests_properties(gpu_${suite} PROPERTIES RUN_SERIAL ON LABELS gpu)
+endforeach()

@@ -1,0 +1,29 @@
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+.PHONY: all deps demo test lint clean
+
+all:
+	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --parallel $(JOBS)
+
+deps:
+	scripts/install-packages test
+
+demo:
+	scripts/install-packages build
+	cmake -S . -B $(BUILD) $(CMAKE_FLAGS) >/dev/null
+	cmake --build $(BUILD) --parallel $(JOBS) --target hangar hangar_preload hangar_reference
+	$(BUILD)/bin/hangar demo
+
+test: deps
+	$(MAKE) all
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+
+lint:
+	scripts/install-packages lint
+	$(MAKE) all
+	scripts/lint $(BUILD) $(JOBS)
+
+clean:
+	rm -rf $(BUILD)
