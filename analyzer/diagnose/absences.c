@@ -114,12 +114,27 @@ static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *rank
     return finding;
 }
 
+// Where starts cannot be seen, an operation may only be queued behind an earlier one of its rank.
+static bool may_not_have_begun(const struct hg_case *c, const struct hg_node *meeting) {
+    HG_EACH(wait, meeting->waits) {
+        const struct hg_standing *standing = hg_standing_of(c, (*wait)->member->rank);
+        HG_EACH(earlier, standing->waits) {
+            if (!standing->sees_start && (*wait)->op.state == HG_ENQUEUED &&
+                earlier->op.id < (*wait)->op.group)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
     hg_ranks missing = {0};
     hg_nodes held = find_held_meetings(graph), meetings = {0};
     HG_EACH(entry, graph->nodes) {
         struct hg_node *node = *entry;
         if (node->type != HG_MEETING || node->out.count || node->finding || !is_missed(c, node))
+            continue;
+        if (node->silent.count && c->blamed.count && may_not_have_begun(c, node))
             continue;
         size_t before = missing.count;
         HG_EACH(rank, node->silent) {

@@ -309,8 +309,11 @@ static struct divergence earliest_divergence(factions *all) {
 
 static void compare_factions(struct hg_case *c, factions *all, size_t electorate) {
     uint64_t shortest = UINT64_MAX;
-    HG_EACH(faction, *all)
-        shortest = HG_MIN(shortest, faction->view.lane.issued);
+    HG_EACH(faction, *all) {
+        struct hg_lane_view *view = &faction->view;
+        uint64_t unseen = view->member->rank->evidence->sees.lifetime ? 0 : hg_view_first(view) - 1;
+        shortest = HG_MIN(shortest, view->lane.issued - unseen);
+    }
     struct divergence at = earliest_divergence(all);
     if (all->count && !at.seq)
         c->agreed += shortest;

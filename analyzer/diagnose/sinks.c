@@ -160,7 +160,8 @@ static bool explain_by_skip(struct hg_case *c, struct hg_node *node, struct hg_n
     struct hg_shift shift = hg_find_shift(usual, suspect);
     uint64_t fewer;
     if (!shift.by && !absent_are_usual && waiting->ranks.count > 1 && present.sides.count == 1 &&
-        hg_view_first(suspect) > 1 && hg_find_neglected_site(usual, suspect, &fewer))
+        absent->rank->evidence->sees.lifetime && hg_view_first(suspect) > 1 &&
+        hg_find_neglected_site(usual, suspect, &fewer))
         shift = (struct hg_shift){.by = 1, .truncated = true};
     if (shift.by) {
         if (absent_are_usual)
