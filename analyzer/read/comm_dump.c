@@ -24,7 +24,8 @@ static const struct hg_datum *value_of(struct search *s, const struct hg_datum *
                                        const char *key) {
     const struct hg_datum *value = hg_datum_get(map, key);
     const char *text = hg_datum_text(value);
-    if (!text[0] || !strchr("[{\"", text[0]))
+    text += strspn(text, " \t\r\n");
+    if (!text[0] || (!strchr("[{\"", text[0]) && strcmp(text, "null") != 0))
         return value;
     return hg_parse_loose_json(&s->arena, text, &(size_t){0}, &(struct hg_error){0});
 }
@@ -44,11 +45,6 @@ static void read_op(const struct hg_datum *record, enum hg_state state, hg_ops *
     }
 }
 
-static int compare_ops(const void *left, const void *right) {
-    const struct hg_op *a = left, *b = right;
-    return a->seq != b->seq ? HG_COMPARE(a->seq, b->seq) : HG_COMPARE(a->called_us, b->called_us);
-}
-
 static void read_ops(struct search *s, const struct hg_datum *map, struct hg_sighting *sighting) {
     static const struct {
         const char *key;
@@ -60,11 +56,15 @@ static void read_ops(struct search *s, const struct hg_datum *map, struct hg_sig
     for (size_t i = 0; i < HG_COUNT(lists); i++) {
         const struct hg_datum *list = value_of(s, map, lists[i].key);
         sighting->traced |= list && list->type == HG_LIST;
+        // Taking it for empty would make this rank seem to be behind.
+        bool single = strcmp(lists[i].key, "CT_currentColl") == 0;
+        if (hg_datum_get(map, lists[i].key) &&
+            (!list || (single ? list->type == HG_TEXT && list->count : list->type != HG_LIST)))
+            sighting->damaged_key = lists[i].key;
         read_op(list, lists[i].state, &sighting->ops);
         for (size_t at = 0; list && list->type == HG_LIST && at < hg_datum_length(list); at++)
             read_op(hg_datum_at(list, at), lists[i].state, &sighting->ops);
     }
-    HG_SORT(sighting->ops, compare_ops);
 }
 
 static void read_transfer(const struct hg_datum *record, bool finished, hg_transfers *transfers) {

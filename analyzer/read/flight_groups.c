@@ -316,6 +316,16 @@ static void settle_timing(const struct run *run, const hg_gatherings *gatherings
                               "a stuck network."));
 }
 
+static void note_only_active(const hg_flights *flights) {
+    bool only_active = true;
+    HG_EACH(flight, *flights)
+        only_active &= (*flight)->only_active;
+    if (only_active)
+        hg_add_note(flights->items[0]->evidence,
+                    hg_format("These dumps hold no completed entries, so an earlier disagreement "
+                              "would not show."));
+}
+
 void hg_join_flight_groups(const hg_flights *flights, uint64_t run_key,
                            struct hg_dossier *dossier) {
     struct run run = {flights, run_key};
@@ -335,6 +345,7 @@ void hg_join_flight_groups(const hg_flights *flights, uint64_t run_key,
     HG_EACH(parties, gatherings)
         hg_number_pairs(parties);
     settle_timing(&run, &gatherings);
+    note_only_active(flights);
     hg_gatherings_free(&gatherings);
     HG_EACH(flight, *flights) {
         struct hg_process *process = &(*flight)->evidence->snapshot.process;

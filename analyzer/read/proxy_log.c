@@ -186,7 +186,8 @@ static void read_line(struct log *log, const char *text, size_t size) {
 }
 
 static enum hg_likeness recognize(const struct hg_input *input) {
-    return memchr(input->text, '\0', HG_MIN(input->size, MAX_RECORD)) ? HG_UNLIKE : HG_PERHAPS;
+    bool binary = memchr(input->text, '\0', HG_MIN(input->size, MAX_RECORD)) != NULL;
+    return binary && !hg_input_has(input, FIRST_FIELD) ? HG_UNLIKE : HG_PERHAPS;
 }
 
 static bool read_log(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {

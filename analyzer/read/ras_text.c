@@ -266,6 +266,8 @@ static enum hg_likeness recognize(const struct hg_input *input) {
 static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     if (!hg_input_all(input))
         return false;
+    for (size_t i = 0; i < input->size; i++) // a crash can leave NULs in a log
+        input->text[i] = input->text[i] ? input->text[i] : ' ';
     char *last = input->text; // a script that polls appends its reports
     for (char *at = last; (at = strstr(at, TITLE)); at++)
         last = at;

@@ -2,6 +2,7 @@
 
 #include "sequences.h"
 #include "signature.h"
+#include "support/words.h"
 
 enum {
     WINDOW_STEPS = 8 // a transfer runs at most this far ahead of its `done`
@@ -32,10 +33,18 @@ static uint64_t latest_us(const struct hg_sighting *sighting) {
 }
 
 // Of several sightings of one seat, one with operations tells most, and then the latest.
-static hg_sightings one_per_seat(const hg_sightings *all) {
+static hg_sightings one_per_seat(const hg_sightings *all, struct hg_dossier *dossier) {
     struct hg_map best = {0};
     HG_EACH(entry, *all) {
         struct hg_sighting *sighting = *entry;
+        if (sighting->damaged_key) {
+            hg_add_problem(
+                dossier, sighting->path,
+                hg_words("the %s of its map for rank %d is not the JSON that it should be",
+                         sighting->damaged_key, sighting->rank)
+                    .text);
+            continue;
+        }
         uint64_t seat = hg_mix(sighting->hash, (uint32_t)sighting->rank);
         struct hg_sighting *kept = hg_map_get(&best, seat), *other = sighting;
         if (!kept || (sighting->traced != kept->traced ? sighting->traced
@@ -228,7 +237,7 @@ static void number_ops(const hg_evidence_list *processes) {
 }
 
 void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier) {
-    hg_sightings chosen = one_per_seat(sightings);
+    hg_sightings chosen = one_per_seat(sightings, dossier);
     struct hg_map processes = {0};
     bool ranks_known = true;
     split_crowded_origins(&chosen);
@@ -243,8 +252,11 @@ void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier) 
     }
     number_ops(&dossier->evidence);
     HG_EACH(evidence, dossier->evidence) {
+        // Without a host, a pid or a rank, only this tells the processes apart.
+        (*evidence)->snapshot.process.started_us =
+            (uint64_t)(evidence - dossier->evidence.items) + 1;
         hg_foreign_finish(*evidence);
-        if (!ranks_known && (*evidence)->snapshot.process.rank >= 0)
+        if (!ranks_known)
             (*evidence)->snapshot.process.rank = -1;
     }
     if (!ranks_known && dossier->evidence.count)

@@ -31,7 +31,8 @@ struct hg_sighting {
     int size; // 0 if it is not stated
     char name[50];
     bool from_map;
-    bool traced; // `ops` lists its latest operations
+    bool traced;             // `ops` lists its latest operations
+    const char *damaged_key; // of its map, which then cannot be used
     hg_ops ops;
     hg_transfers transfers;
 };
