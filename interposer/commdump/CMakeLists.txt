@@ -1,0 +1,15 @@
+target_sources(hangar_preload PRIVATE ../snapshot_api.c)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  message(STATUS "No C++ compiler was found, so libhangar_commdump.so is not built.")
+  return()
+endif()
+enable_language(CXX)
+
+add_library(hangar_commdump SHARED comm_dump.cpp)
+set_target_properties(hangar_commdump PROPERTIES CXX_STANDARD 11 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(hangar_commdump PUBLIC .)
+target_link_libraries(hangar_commdump PUBLIC hangar_abi PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(hangar_commdump PRIVATE LINKER:-Bsymbolic-functions)
