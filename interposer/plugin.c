@@ -100,9 +100,9 @@ void hg_plugin_adopt(struct hg_tracked *comm) {
     pthread_mutex_unlock(&contexts_lock);
 }
 
-void hg_plugin_finalize(void *handle) {
+void hg_plugin_finalize(void *context_handle) {
     struct hg_ring *ring = hg_recording();
-    struct context *context = context_of(handle);
+    struct context *context = context_of(context_handle);
     if (!ring || !context)
         return;
     if (!context->wrapped && context->comm)

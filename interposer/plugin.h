@@ -13,11 +13,11 @@ struct hg_plugin_comm {
 // Contexts and handles are tagged integers, never pointers: under PXN, NCCL passes us those of
 // another process.
 void *hg_plugin_init(int version, const struct hg_plugin_comm *comm, int *mask);
-void *hg_plugin_start(void *context, uint64_t type, void *parent,
+void *hg_plugin_start(void *context_handle, uint64_t type, void *parent,
                       const union profiler_details *details);
 void hg_plugin_state(void *handle, enum profiler_state state);
 void hg_plugin_stop(void *handle);
-void hg_plugin_finalize(void *context);
+void hg_plugin_finalize(void *context_handle);
 
 // Ties a communicator that the wrappers have just made to the context that the library opened.
 void hg_plugin_adopt(struct hg_tracked *comm);

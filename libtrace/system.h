@@ -16,9 +16,10 @@
     __atomic_compare_exchange_n(&(place), &(expected), value, false, __ATOMIC_ACQ_REL,             \
                                 __ATOMIC_ACQUIRE)
 
-// The fences keep the compiler from moving the read across the work that it times.
+// The fences keep the compiler from moving the read across the work that it times. 0 if there is
+// no such clock.
 static inline uint64_t hg_clock_us(clockid_t clock) {
-    struct timespec now;
+    struct timespec now = {0};
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     clock_gettime(clock, &now);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

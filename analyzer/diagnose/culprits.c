@@ -159,6 +159,10 @@ static void add_stall_facts(struct hg_case *c, struct hg_finding *finding,
         return;
     }
     hg_add_stack_facts(finding, &activity);
+    const char *awaited =
+        activity.place >= HG_AWAITS_GPU ? hg_unfinished_kernel(&activity, 0) : NULL;
+    if (awaited)
+        hg_add_fact(finding, "kernel", "%.200s", awaited);
     if (hg_process_of(node->rank)->fate >= HG_EXITED &&
         hg_standing_of(c, node->rank)->departure == HG_EARLY)
         hg_add_fact(finding, "", "it %s, but only after the hang had begun",
@@ -182,6 +186,11 @@ static void advise_on_stall(struct hg_finding *finding, const struct hg_node *no
     else if (node->type == HG_LAUNCH && finding->kind == HG_TEARDOWN_STALL)
         hg_set_action(finding, "Release the CUDA graphs of %s before destroying the communicator.",
                       who.text);
+    else if (node->type == HG_HOST && activity.place >= HG_AWAITS_GPU &&
+             activity.place != HG_BLOCKING_CUDA)
+        hg_set_action(finding,
+                      "Rank %d waits for GPU work that is not NCCL's. --cupti names the kernel.",
+                      node->rank->number);
     else if (node->type == HG_HOST && hg_is_busy(&activity))
         hg_set_action(
             finding,

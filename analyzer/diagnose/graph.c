@@ -141,16 +141,13 @@ static void await_seat(struct builder *b, struct hg_node *meeting, struct hg_sea
     if (seat.rank && meeting->finding &&
         hg_ranks_have(&meeting->finding->culprits, seat.rank->number))
         return;
-    if (!seat.rank)
-        meeting->unnamed++;
-    else if (!seat.rank->evidence)
-        *ADD(meeting->silent) = seat.rank->number;
-    else if (progress == HG_NOT_ISSUED ||
-             (!seat.member && !wait->member->comm->ready_us && hg_is_setup(wait->op.kind)))
+    bool never_joined = !seat.member && !wait->member->comm->ready_us && hg_is_setup(wait->op.kind);
+    if (seat.rank && seat.rank->evidence && (progress == HG_NOT_ISSUED || never_joined))
         await_absent(b, meeting, seat.rank, seat.member);
-    else if (progress == HG_UNKNOWN && is_stale(b->c, seat.rank, wait))
+    else if (seat.rank &&
+             (!seat.rank->evidence || (progress == HG_UNKNOWN && is_stale(b->c, seat.rank, wait))))
         *ADD(meeting->silent) = seat.rank->number;
-    else if (progress == HG_UNKNOWN)
+    else if (!seat.rank || progress == HG_UNKNOWN)
         meeting->unnamed++;
     else if (progress == HG_ISSUED && is_lost(b->c, seat.rank) && !hg_is_teardown(wait->op.kind))
         add_edge(meeting, node_for(b, HG_LEAVER, seat.rank, wait));

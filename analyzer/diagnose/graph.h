@@ -63,6 +63,9 @@ void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *comp
 void hg_explain_sinks(struct hg_case *c, hg_nodes *sinks);
 void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph);
 
+// Gives `node` a mismatch finding if that explains its absence better than `verdict` does.
+void hg_reconsider_absence(struct hg_case *c, struct hg_node *node, enum hg_verdict verdict);
+
 // Makes the finding for ranks that stall in one way, or that are gone.
 struct hg_finding *hg_report_stall(struct hg_case *c, enum hg_verdict kind, const hg_nodes *nodes);
 struct hg_finding *hg_report_departure(struct hg_case *c, const hg_ranks *ranks,

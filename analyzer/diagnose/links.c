@@ -122,21 +122,18 @@ static bool is_common(const struct hg_traffic *traffic, const struct hg_rank *ra
 // The ends that all stalled links share, else those on a host that they share, else all ends.
 static hg_ranks find_ends(const struct hg_traffic *traffic) {
     const struct hg_stalled_link *first = traffic->stalled.items;
-    const struct hg_rank *ends[] = {first->sender, first->receiver};
-    bool common[2];
     hg_ranks ranks = {0};
-    for (int i = 0; i < 2; i++) {
-        if (is_common(traffic, ends[i], false))
-            *ADD(ranks) = ends[i]->number;
-        common[i] = is_common(traffic, ends[i], true);
-    }
-    const struct hg_rank *on_host = common[0] != common[1] ? ends[common[1]] : NULL;
-    bool by_rank = ranks.count > 0;
-    HG_EACH(link, traffic->stalled) {
-        const struct hg_rank *both[] = {link->sender, link->receiver};
-        for (int i = 0; !by_rank && i < 2; i++)
-            if (!on_host || strcmp(hg_say_host(both[i]).text, hg_say_host(on_host).text) == 0)
-                *ADD(ranks) = both[i]->number;
+    if (is_common(traffic, first->sender, false))
+        *ADD(ranks) = first->sender->number;
+    if (is_common(traffic, first->receiver, false))
+        *ADD(ranks) = first->receiver->number;
+    bool by_rank = ranks.count > 0, senders_host = is_common(traffic, first->sender, true);
+    bool one_host = senders_host != is_common(traffic, first->receiver, true);
+    struct hg_words host = hg_say_host(senders_host ? first->sender : first->receiver);
+    for (size_t i = 0; !by_rank && i < 2 * traffic->stalled.count; i++) {
+        const struct hg_rank *end = i % 2 ? first[i / 2].sender : first[i / 2].receiver;
+        if (!one_host || strcmp(hg_say_host(end).text, host.text) == 0)
+            *ADD(ranks) = end->number;
     }
     hg_ranks_tidy(&ranks);
     return ranks;

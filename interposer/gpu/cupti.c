@@ -206,7 +206,9 @@ static void find_unfinished(const struct hg_driver *driver, struct stream *strea
 }
 
 void hg_cupti_poll(const struct hg_ring *ring) {
-    if (!HG_LOAD(subscribed) || !HG_LOAD(ring->header->op_cursor.in_flight))
+    bool advancing =
+        hg_elapsed(HG_LOAD(ring->header->process.progress_us), hg_ring_now(ring)) < 100 * HG_MS;
+    if (!HG_LOAD(subscribed) || (advancing && !HG_LOAD(ring->header->op_cursor.in_flight)))
         return;
     for (struct stream *stream = streams; stream < streams + MAX_STREAMS; stream++)
         find_unfinished(hg_driver(), stream);

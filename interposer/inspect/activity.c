@@ -7,8 +7,8 @@
 
 #include "caller_state.h"
 #include "inspect.h"
-#include "system.h"
-#include "text.h"
+#include "kernel.h"
+#include "utf8.h"
 
 enum {
     MAX_SAMPLED_THREADS = 16384,

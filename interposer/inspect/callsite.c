@@ -8,7 +8,7 @@
 #include "modules.h"
 #include "python_objects.h"
 #include "symbols.h"
-#include "text.h"
+#include "utf8.h"
 
 enum {
     MEMO_BUCKETS = 512,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "system.h"
-#include "text.h"
+#include "kernel.h"
+#include "utf8.h"
 
 static uintptr_t take_last_number(char *text) {
     char *space = strrchr(text, ' ');

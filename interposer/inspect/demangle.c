@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "text.h"
+#include "utf8.h"
 
 typedef char *demangler(const char *symbol, char *buffer, size_t *size, int *status);
 

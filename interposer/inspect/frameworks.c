@@ -1,6 +1,6 @@
 #include "frameworks.h"
 
-#include "text.h"
+#include "utf8.h"
 
 // Paths below site-packages or dist-packages. Serving and training frameworks are listed by their
 // communication layers only: the model code above those says more than the launcher would.

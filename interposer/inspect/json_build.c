@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "text.h"
+#include "utf8.h"
 
 enum {
     MAX_TEXT = 512,

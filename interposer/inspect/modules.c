@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "system.h"
+#include "kernel.h"
 
 enum {
     MAPS_BUFFER = 16384,

@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "system.h"
+#include "kernel.h"
 
 enum {
     PAGE = 4096, // divides every page size, so a block is readable as a whole or not at all

@@ -1,6 +1,6 @@
 #include "python_objects.h"
 
-#include "text.h"
+#include "utf8.h"
 
 enum {
     MAX_STRING_LENGTH = 1 << 16,

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "frameworks.h"
+#include "kernel.h"
 #include "python_objects.h"
-#include "system.h"
 
 enum {
     MAX_INTERPRETERS = 64,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "capture.h"
-#include "system.h"
+#include "kernel.h"
 
 struct hg_sample;
 

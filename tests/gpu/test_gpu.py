@@ -96,6 +96,25 @@ class Tools(GpuTest):
     def test_cupti_names_the_stuck_kernel(self):
         self.assertEqual(self.score("scenarios.py", "stuck_compute_kernel", HANGAR_CUPTI="1"), {})
         self.assert_says("stuck_compute_kernel", "kernel: .*spin_kernel")
+        shown = subprocess.check_output([HANGAR, "show", self.out / "stuck_compute_kernel/dumps"])
+        self.assertRegex(shown.decode(), r"has been in cuCtxSynchronize\w* for")
+
+    def test_cupti_is_left_to_an_earlier_subscriber(self):
+        program = """if True:
+            import ctypes, torch
+            torch.zeros(1, device="cuda")
+            callback = ctypes.CFUNCTYPE(None)(lambda: None)
+            cupti = ctypes.CDLL(f"libcupti.so.{torch.version.cuda.split('.')[0]}")
+            assert cupti.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), callback, None) == 0
+            print(torch.cuda.nccl.version()[0], ctypes.CDLL("libnccl.so.2").ncclGetVersion(
+                ctypes.byref(ctypes.c_int())))
+        """
+        command = [HANGAR, "run", "--cupti", "--dir", self.folder, "--", PYTHON, "-c", program]
+        job = subprocess.run(
+            command, env=os.environ | {"RANK": "0"}, capture_output=True, text=True
+        )
+        self.assertEqual((job.returncode, job.stdout), (0, "2 0\n"), job.stderr)
+        self.assertEqual(job.stderr.count("another tool has subscribed to CUPTI"), 1)
 
     def test_the_plugin_alone_gives_a_verdict(self):
         environment = os.environ | {

@@ -16,7 +16,7 @@
 #include "activity.h"
 #include "callsite.h"
 #include "inspection.h"
-#include "system.h"
+#include "kernel.h"
 
 enum {
     WORK_US = 60000,

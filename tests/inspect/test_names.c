@@ -7,7 +7,7 @@
 
 #include "demangle.h"
 #include "frameworks.h"
-#include "text.h"
+#include "utf8.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define PACKAGES "/opt/env/lib/python3.12/site-packages/"

@@ -1,4 +1,4 @@
-#include "text.h"
+#include "utf8.h"
 
 static bool is_continuation(unsigned char byte) {
     return (byte & 0xc0) == 0x80;

@@ -1,6 +1,8 @@
 // Small services over the kernel's interfaces: /proc, clocks and scratch memory.
 #pragma once
 
+#include "system.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,9 +30,6 @@ struct hg_thread_status {
 struct hg_thread_status hg_thread_status(pid_t tid);
 
 pid_t hg_own_tid(void);
-// 0 if there is no such clock.
-uint64_t hg_clock_us(clockid_t clock);
-void hg_sleep_us(long duration_us);
 // The id of a thread's CPU-time clock, and the reverse.
 clockid_t hg_thread_clock(pid_t tid);
 pid_t hg_clock_owner(clockid_t clock);

@@ -1,4 +1,4 @@
-#include "system.h"
+#include "kernel.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -71,18 +71,6 @@ struct hg_thread_status hg_thread_status(pid_t tid) {
 
 pid_t hg_own_tid(void) {
     return (pid_t)syscall(SYS_gettid);
-}
-
-uint64_t hg_clock_us(clockid_t clock) {
-    struct timespec now;
-    if (clock_gettime(clock, &now) != 0)
-        return 0;
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-void hg_sleep_us(long duration_us) {
-    struct timespec duration = {duration_us / 1000000, duration_us % 1000000 * 1000};
-    nanosleep(&duration, NULL);
 }
 
 clockid_t hg_thread_clock(pid_t tid) {

@@ -1,0 +1,41 @@
+// Members that disagree on a communicator's size, or claim the same rank in it, never finish init.
+#include "factions.h"
+
+#include <inttypes.h>
+
+void hg_compare_seats(struct hg_case *c, const struct hg_group *group) {
+    struct hg_poll sizes = {0};
+    hg_ranks culprits = {0};
+    HG_EACH(member, group->members)
+        hg_poll_vote(&sizes, (uint64_t)(*member)->comm->size, (*member)->rank->number, *member);
+    hg_poll_close(&sizes);
+    hg_poll_losers(&sizes, &culprits);
+    bool sizes_differ = culprits.count > 0;
+    HG_EACH(member, group->members) {
+        const struct hg_member *holder = hg_seat_at(group, (*member)->comm->rank).member;
+        if (!sizes_differ && holder && holder != *member && !(*member)->comm->ready_us &&
+            (*member)->comm->phase != HG_READY) {
+            *ADD(culprits) = holder->rank->number;
+            *ADD(culprits) = (*member)->rank->number;
+        }
+    }
+    hg_ranks_tidy(&culprits);
+    const struct hg_member *example = group->members.items[0];
+    if (culprits.count) {
+        struct hg_finding *finding = hg_add_finding(
+            c->report, HG_MISMATCH, HG_HIGH, "%s passed %s to the init of %s",
+            hg_say_ranks(&culprits).text, sizes_differ ? "another size" : "the same rank",
+            hg_say_group(group).text);
+        HG_EACH(side, sizes.sides)
+            hg_add_fact(finding, hg_say_ranks(&side->ranks).text, "size %" PRIu64, side->choice);
+        hg_set_action(finding,
+                      "Check how each process learns its rank and the communicator's size.");
+        hg_blame(c, finding, &culprits);
+        struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
+        uint64_t lane = hg_lane_id(example, example->comm->origin, -1);
+        *dispute = (struct hg_dispute){.finding = finding, .next = hg_map_get(&c->disputes, lane)};
+        hg_map_put(&c->disputes, lane, dispute);
+    }
+    free(culprits.items);
+    hg_poll_free(&sizes);
+}
