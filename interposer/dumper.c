@@ -56,7 +56,7 @@ bool hg_dump_and_wait(enum hg_trigger trigger) {
     uint64_t ticket = ask(trigger), deadline = hg_clock_us(CLOCK_MONOTONIC) + PATIENCE_US;
     while (HG_LOAD(served[trigger]) < ticket && !HG_LOAD(gave_up) &&
            hg_clock_us(CLOCK_MONOTONIC) < deadline)
-        hg_pause_us(HG_MS);
+        hg_sleep_us(HG_MS);
     bool done = HG_LOAD(served[trigger]) >= ticket;
     if (!done && !HG_SWAP(gave_up, true))
         hg_warn("the dump folder does not answer. Use `hangar dump --dir` on this node.");

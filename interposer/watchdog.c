@@ -64,7 +64,7 @@ static void *run(void *argument) {
         if (inspections != inspections_seen)
             hg_inspect_soon();
         inspections_seen = inspections;
-        hg_pause_us(HG_HEARTBEAT_PERIOD_US);
+        hg_sleep_us(HG_HEARTBEAT_PERIOD_US);
     }
     return NULL;
 }

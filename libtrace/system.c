@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void hg_pause_us(uint64_t duration_us) {
+void hg_sleep_us(uint64_t duration_us) {
     struct timespec left = {(time_t)(duration_us / HG_SECOND),
                             (long)(duration_us % HG_SECOND * 1000)};
     while (nanosleep(&left, &left) != 0 && errno == EINTR) {

@@ -26,7 +26,7 @@ static inline uint64_t hg_clock_us(clockid_t clock) {
     return (uint64_t)now.tv_sec * HG_SECOND + (uint64_t)now.tv_nsec / 1000;
 }
 
-void hg_pause_us(uint64_t duration_us);
+void hg_sleep_us(uint64_t duration_us);
 
 // Moves a new descriptor off 0 to 2. A job that has closed one of those may still write to it.
 // Passes -1 through, with errno.

@@ -70,7 +70,7 @@ static bool play(struct hg_supervisor *supervisor, const struct hg_demo_fault *f
     uint64_t deadline_us = hg_clock_us(CLOCK_MONOTONIC) + LIMIT_US;
     while (!report && !interruption && reap(supervisor, ranks, false) &&
            hg_clock_us(CLOCK_MONOTONIC) < deadline_us) {
-        hg_pause_us(100 * HG_MS);
+        hg_sleep_us(100 * HG_MS);
         report = hg_supervisor_watch(supervisor);
     }
     if (interruption) {

@@ -60,7 +60,7 @@ static void refresh_stacks(hg_node_rings *rings) {
         while (can_answer(entry) &&
                HG_LOAD(header->inspections_served) < HG_LOAD(header->inspections_asked) &&
                hg_clock_us(CLOCK_MONOTONIC) < deadline_us)
-            hg_pause_us(10 * HG_MS);
+            hg_sleep_us(10 * HG_MS);
     }
 }
 

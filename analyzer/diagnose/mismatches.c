@@ -1,5 +1,6 @@
 // Finds the earliest disagreement on each lane, completed operations included. Members with the
 // same count and hash are one faction, so the work grows with the disagreements, not the ranks.
+#include "describe.h"
 #include "factions.h"
 #include "shift.h"
 #include "signature.h"

@@ -248,7 +248,7 @@ void hg_cupti_report(struct json_object *inspection) {
     bool locked = false;
     for (int tries = 0; tries < 10 && !(locked = pthread_mutex_trylock(&streams_lock) == 0);
          tries++)
-        hg_pause_us(HG_MS);
+        hg_sleep_us(HG_MS);
     for (struct stream *stream = streams; locked && stream < streams + MAX_STREAMS; stream++)
         if (stream->unfinished.time_us)
             json_object_array_add(kernels, kernel_to_json(stream, now_us));

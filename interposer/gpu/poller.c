@@ -154,7 +154,7 @@ static void poll_gpu(struct hg_ring *ring, bool thoroughly) {
 static void *run(void *argument) {
     struct hg_ring *ring = argument;
     hg_cupti_ignore_thread();
-    for (uint64_t slow_pass_us = 0; !HG_LOAD(stopping); hg_pause_us(PERIOD_US)) {
+    for (uint64_t slow_pass_us = 0; !HG_LOAD(stopping); hg_sleep_us(PERIOD_US)) {
         bool thoroughly = hg_ring_now(ring) >= slow_pass_us;
         poll_gpu(ring, thoroughly);
         if (thoroughly) {
@@ -176,7 +176,7 @@ void hg_poller_catch_up(void) {
     uint64_t wanted = HG_LOAD(passes) + 2, deadline = hg_clock_us(CLOCK_MONOTONIC) + PATIENCE_US;
     while (ring && HG_LOAD(ring->header->op_cursor.in_flight) && !HG_LOAD(stopping) &&
            HG_LOAD(passes) < wanted && hg_clock_us(CLOCK_MONOTONIC) < deadline)
-        hg_pause_us(HG_MS);
+        hg_sleep_us(HG_MS);
     errno = saved;
 }
 

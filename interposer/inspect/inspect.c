@@ -180,7 +180,7 @@ struct json_object *hg_inspect(const struct hg_activity *earlier) {
     struct hg_caller_state caller = hg_caller_save();
     struct hg_activity *own_earlier = NULL;
     if (!earlier && (earlier = own_earlier = hg_activity_sample()))
-        hg_pause_us(OWN_INTERVAL_US);
+        hg_sleep_us(OWN_INTERVAL_US);
     struct hg_activity *now = earlier ? hg_activity_sample() : NULL;
 
     struct json_object *inspection = json_object_new_object(), *notes = json_object_new_array();

@@ -92,7 +92,7 @@ static void trace_threads(struct collection *all) {
             break;
         if (poll == 0)
             deadline = hg_clock_us(CLOCK_MONOTONIC) + SAMPLING_LIMIT_US;
-        hg_pause_us(POLL_INTERVAL_US);
+        hg_sleep_us(POLL_INTERVAL_US);
     }
     for (size_t i = 0; i < all->count; i++)
         release_sample(&all->traces[i]);
