@@ -158,8 +158,9 @@ void *hg_backend_intercept(const char *name, void *found) {
     int index = index_of(name);
     if (index < 0 || is_ours(found))
         return found;
-    if (is_overridden() && !HG_LOAD(libraries[0]))
-        load_chosen();
+    // The copy that the job is linked to stays the backend, whichever it looks up first.
+    if (!HG_LOAD(libraries[0]))
+        choose(NULL, false);
     const struct hg_backend *library = add_library_at(found);
     bool ours = library && (library == HG_LOAD(libraries[0]) || is_overridden());
     return ours ? functions[index].wrapper : found;

@@ -26,7 +26,7 @@ struct hg_tracked *hg_comm_at(uint32_t index) {
 // NCCL_COMM_ID makes every unique id the same, and one parent can be shrunk the same way twice.
 static uint64_t identity_from(uint64_t seed, int rank) {
     uint64_t repeats = 0;
-    for (uint32_t i = 0; i < used; i++)
+    for (uint32_t i = 0; rank >= 0 && i < used; i++) // a split's seed is unique already
         repeats += comms[i].seed == seed && comms[i].record->rank == rank;
     return hg_mix(seed, repeats) | 1;
 }
@@ -46,6 +46,9 @@ struct hg_tracked *hg_comm_add(struct hg_ring *ring, const struct hg_comm *model
         comm->record = record;
         comm->seed = seed;
         comm->gpu = NULL;
+        comm->family = record->number;
+        comm->forming_children = 0;
+        comm->shares_on_split = comm->shares_on_shrink = false;
         comm->plan_cursor = comm->plan_queued;
         HG_STORE(comm->out, out);
         HG_STORE(used, HG_MAX(used, (uint32_t)(comm - comms) + 1));

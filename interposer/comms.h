@@ -23,6 +23,10 @@ struct hg_part {
     struct hg_graph *graph; // set while the stream is being captured
     size_t graph_first;     // where its operations begin in that graph
     uint32_t graph_step;
+
+    // Set if the call returned ncclInProgress.
+    uint64_t ticket, deferred_us;
+    uint32_t thread;
 };
 
 typedef HG_ARRAY(struct hg_part) hg_parts;
@@ -37,7 +41,12 @@ struct hg_tracked {
     uint64_t seed;      // what its identity was derived from
     struct hg_gpu *gpu; // NULL if its calls run on the host and return when done
 
-    pthread_mutex_t lock; // guards the next three
+    uint32_t forming_children; // counts its shrinks and grows that are under way
+    uint32_t family;           // equal for communicators that share resources, and so an abort
+    bool shares_on_split, shares_on_shrink;
+
+    pthread_mutex_t lock; // guards the next four, and is never held across a CUDA call
+    uint64_t tickets;     // counts the calls that were deferred
     hg_parts deferred;    // calls that returned ncclInProgress
     bool has_deferred;
     bool may_poll; // another thread may ask the library for its asynchronous error

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 static _Thread_local struct hg_thread this_thread;
 static pthread_key_t cleanup_key;
@@ -197,6 +198,9 @@ static void defer(struct hg_ring *ring, struct hg_part *part) {
         hg_comm_bind(comm, *comm->out);
     pthread_mutex_lock(&comm->lock);
     struct hg_part *kept = HG_PUSH(comm->deferred);
+    part->ticket = HG_ADD(comm->tickets, 1);
+    part->deferred_us = hg_ring_now(ring);
+    part->thread = hg_thread_id();
     if (kept)
         *kept = *part;
     HG_STORE(comm->has_deferred, true);
@@ -245,15 +249,79 @@ void hg_launch_abandon(struct hg_ring *ring, struct hg_thread *thread, enum hg_o
     close_launch(thread);
 }
 
-void hg_launch_settle(struct hg_ring *ring, struct hg_tracked *comm, ncclResult_t result) {
-    if (result == ncclInProgress || !HG_LOAD(comm->has_deferred))
-        return;
+// Another thread's mark could land after whatever the launching thread does next, so it steps in
+// only if that thread does not poll.
+static bool may_settle(const struct hg_ring *ring, const struct hg_part *part) {
+    return !hg_moves_data(part->kind) || part->thread == hg_thread_id() ||
+           hg_elapsed(part->deferred_us, hg_ring_now(ring)) > HG_SECOND;
+}
+
+static bool take_deferred(const struct hg_ring *ring, struct hg_tracked *comm, uint64_t tickets,
+                          bool owns_comm, struct hg_part *part) {
     pthread_mutex_lock(&comm->lock);
-    HG_EACH(part, comm->deferred)
-        finish(ring, part, result);
-    comm->deferred.count = 0;
-    HG_STORE(comm->has_deferred, false);
+    hg_parts *parts = &comm->deferred;
+    bool taken = parts->count && parts->items[0].ticket <= tickets &&
+                 (owns_comm || may_settle(ring, parts->items));
+    if (taken) {
+        *part = parts->items[0];
+        memmove(parts->items, parts->items + 1, --parts->count * sizeof *part);
+    }
+    HG_STORE(comm->has_deferred, parts->count > 0);
     pthread_mutex_unlock(&comm->lock);
+    return taken;
+}
+
+static void settle(struct hg_ring *ring, struct hg_tracked *comm,
+                   const struct hg_poll_result *poll) {
+    struct hg_part part;
+    while (poll->state != ncclInProgress && HG_LOAD(comm->has_deferred) &&
+           take_deferred(ring, comm, poll->tickets, poll->owns_comm, &part))
+        finish(ring, &part, poll->state);
+}
+
+// NCCL reports a shrink on the parent, and the job may then let go of the child's variable.
+static void settle_children(struct hg_ring *ring, const struct hg_backend *backend,
+                            const struct hg_tracked *parent, ncclResult_t state) {
+    for (uint32_t i = 0; i < hg_comm_count(); i++) {
+        struct hg_tracked *child = hg_comm_at(i);
+        ncclComm_t *out = HG_LOAD(child->out);
+        if (!out || !HG_LOAD(child->has_deferred) ||
+            child->record->parent != parent->record->number)
+            continue;
+        struct hg_poll_result poll = {state, HG_LOAD(child->tickets)};
+        if (state == ncclSuccess && !*out)
+            continue;
+        if (state == ncclSuccess) {
+            hg_comm_bind(child, *out);
+            backend->ncclCommGetAsyncError(hg_comm_handle(child), &poll.state);
+        }
+        settle(ring, child, &poll);
+    }
+}
+
+void hg_launch_settle(struct hg_ring *ring, const struct hg_backend *backend,
+                      struct hg_tracked *comm, const struct hg_poll_result *poll) {
+    if (poll->state == ncclInProgress)
+        return;
+    settle(ring, comm, poll);
+    if (HG_LOAD(comm->forming_children))
+        settle_children(ring, backend, comm, poll->state);
+    // A split is recorded on its parent, and the job may poll either.
+    struct hg_tracked *parent = HG_LOAD(comm->record->phase) == HG_INITIALIZING
+                                    ? hg_comm_numbered(comm->record->parent)
+                                    : NULL;
+    if (parent && comm->record->origin == HG_SPLIT)
+        settle(ring, parent, &(struct hg_poll_result){poll->state, HG_LOAD(parent->tickets)});
+}
+
+void hg_launch_cancel_deferred(struct hg_ring *ring, struct hg_tracked *comm) {
+    for (struct hg_part part; take_deferred(ring, comm, UINT64_MAX, true, &part);) {
+        hg_mark_cancel(part.mark);
+        if (part.graph)
+            hg_graph_end_part(&part, false);
+        if (part.child && part.child != comm)
+            hg_lifecycle_close(ring, part.child, HG_INIT_FAILED);
+    }
 }
 
 struct hg_part *hg_call_begin(struct hg_ring *ring, struct hg_tracked *comm, const struct hg_op *op,
@@ -296,10 +364,14 @@ struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_
     struct hg_ring *ring = hg_recording();
     struct hg_tracked *comm =
         ring && hg_call_is_the_jobs(backend, caller) ? hg_comm_find(handle) : NULL;
-    if (comm && HG_LOAD(comm->has_deferred) && backend->ncclCommGetAsyncError) {
-        ncclResult_t state = ncclInProgress;
-        backend->ncclCommGetAsyncError(handle, &state);
-        hg_launch_settle(ring, comm, state);
+    bool unsettled = comm && (HG_LOAD(comm->has_deferred) || HG_LOAD(comm->forming_children) ||
+                              HG_LOAD(comm->record->phase) == HG_INITIALIZING);
+    // A blocking communicator is deferred too if it was grouped with one that is not.
+    if (unsettled && (comm->record->nonblocking || HG_LOAD(comm->has_deferred)) &&
+        backend->ncclCommGetAsyncError) {
+        struct hg_poll_result poll = {ncclInProgress, HG_LOAD(comm->tickets), true};
+        backend->ncclCommGetAsyncError(handle, &poll.state);
+        hg_launch_settle(ring, backend, comm, &poll);
     }
     return comm;
 }

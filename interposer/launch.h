@@ -43,8 +43,18 @@ struct hg_part *hg_call_begin(struct hg_ring *ring, struct hg_tracked *comm, con
                               const void *caller);
 ncclResult_t hg_call_end(ncclResult_t result);
 
-// Ends a non-blocking communicator's calls, now that the library has reported `result` for them.
-void hg_launch_settle(struct hg_ring *ring, struct hg_tracked *comm, ncclResult_t result);
+// What ncclCommGetAsyncError said of a communicator.
+struct hg_poll_result {
+    ncclResult_t state;
+    uint64_t tickets; // read before asking: the answer says nothing of later calls
+    bool owns_comm;   // this thread is about to make a call on it
+};
+
+// Ends the non-blocking calls that the answer shows to be over.
+void hg_launch_settle(struct hg_ring *ring, const struct hg_backend *backend,
+                      struct hg_tracked *comm, const struct hg_poll_result *poll);
+// Lets go of those that an abort cuts short.
+void hg_launch_cancel_deferred(struct hg_ring *ring, struct hg_tracked *comm);
 
 // The communicator that a wrapped call is to be recorded on. NULL if the call is the library's
 // own, or nothing is being recorded.

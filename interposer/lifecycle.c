@@ -23,7 +23,26 @@ static bool is_nonblocking(const ncclConfig_t *config, const struct hg_tracked *
     return parent && parent->record->nonblocking;
 }
 
-static struct hg_tracked *add_child(struct hg_ring *ring, const struct hg_tracked *parent,
+static void note_sharing(struct hg_tracked *child, const struct hg_tracked *parent,
+                         const struct hg_creation *creation) {
+    const ncclConfig_t *config = creation->config;
+    const char *on_split = getenv("NCCL_COMM_SPLIT_SHARE_RESOURCES"),
+               *on_shrink = getenv("NCCL_COMM_SHRINK_SHARE_RESOURCES");
+    bool inherits = parent && !config;
+    child->shares_on_split = on_split   ? on_split[0] == '1'
+                             : inherits ? parent->shares_on_split
+                                        : CONFIG_HAS(config, splitShare) && config->splitShare == 1;
+    child->shares_on_shrink = on_shrink ? on_shrink[0] == '1'
+                              : inherits
+                                  ? parent->shares_on_shrink
+                                  : CONFIG_HAS(config, shrinkShare) && config->shrinkShare == 1;
+    if (parent && (creation->kind == HG_SPLIT
+                       ? parent->shares_on_split
+                       : parent->shares_on_shrink && parent->record->phase == HG_READY))
+        child->family = parent->family;
+}
+
+static struct hg_tracked *add_child(struct hg_ring *ring, struct hg_tracked *parent,
                                     const struct hg_creation *creation) {
     const ncclConfig_t *config = creation->config;
     struct hg_comm model = {.origin = creation->kind,
@@ -34,7 +53,12 @@ static struct hg_tracked *add_child(struct hg_ring *ring, const struct hg_tracke
                             .nonblocking = is_nonblocking(config, parent)};
     if (CONFIG_HAS(config, commName) && config->version >= 22700)
         HG_SET_TEXT(model.name, config->commName);
-    return hg_comm_add(ring, &model, creation->seed, creation->out);
+    struct hg_tracked *child = hg_comm_add(ring, &model, creation->seed, creation->out);
+    if (child)
+        note_sharing(child, parent, creation);
+    if (child && parent && creation->kind != HG_SPLIT)
+        HG_ADD(parent->forming_children, 1);
+    return child;
 }
 
 bool hg_creation_begin(const struct hg_backend *backend, struct hg_tracked *parent,
@@ -64,7 +88,11 @@ static void stop_polling(struct hg_tracked *comm) {
 void hg_lifecycle_interrupt(struct hg_ring *ring, struct hg_tracked *comm) {
     hg_poller_catch_up();
     hg_dump_and_wait(HG_ON_ABORT);
-    hg_record_comm_outcome(ring, comm->record, HG_ABORTED, HG_SUCCESS, hg_ring_now(ring));
+    for (uint32_t i = 0; i < hg_comm_count(); i++)
+        if (hg_comm_at(i)->family == comm->family)
+            hg_record_comm_outcome(ring, hg_comm_at(i)->record, HG_ABORTED, HG_SUCCESS,
+                                   hg_ring_now(ring));
+    hg_launch_cancel_deferred(ring, comm);
 }
 
 bool hg_teardown_begin(const struct hg_backend *backend, enum hg_kind kind, ncclComm_t handle,
@@ -87,15 +115,44 @@ bool hg_teardown_begin(const struct hg_backend *backend, enum hg_kind kind, nccl
     return true;
 }
 
+static bool are_siblings(const struct hg_comm *a, const struct hg_comm *b) {
+    return a == b ||
+           (a->id == b->id && a->library_hash == b->library_hash && (a->id || a->library_hash));
+}
+
+// A destroy waits for the communicator's work only on the last of this process's ranks in it.
+static void end_work(struct hg_ring *ring, const struct hg_comm *record, enum hg_phase phase,
+                     uint64_t now_us) {
+    for (uint32_t i = 0; phase == HG_DESTROYED && i < hg_comm_count(); i++) {
+        const struct hg_comm *other = hg_comm_at(i)->record;
+        if (other != record && are_siblings(other, record) && HG_LOAD(other->phase) < HG_DESTROYED)
+            return;
+    }
+    for (uint32_t i = 0; i < hg_comm_count(); i++) {
+        const struct hg_comm *other = hg_comm_at(i)->record;
+        if (other != record && !(phase == HG_DESTROYED && are_siblings(other, record)))
+            continue;
+        bool drained = phase == HG_DESTROYED && !other->error;
+        hg_record_comm_outcome(ring, other, drained ? HG_NO_OUTCOME : HG_ABORTED, HG_SUCCESS,
+                               now_us);
+        hg_record_proxy_abandon(ring, other->number);
+    }
+}
+
+static void note_formed(const struct hg_tracked *comm) {
+    struct hg_tracked *parent =
+        comm->record->origin == HG_SPLIT ? NULL : hg_comm_numbered(comm->record->parent);
+    if (parent)
+        HG_ADD(parent->forming_children, -1);
+}
+
 void hg_lifecycle_close(struct hg_ring *ring, struct hg_tracked *comm, enum hg_phase phase) {
     uint64_t now_us = hg_ring_now(ring);
-    // A destroy returns only once all the communicator's work is done.
-    bool drained = phase == HG_DESTROYED && !comm->record->error;
-    hg_record_comm_outcome(ring, comm->record, drained ? HG_NO_OUTCOME : HG_ABORTED, HG_SUCCESS,
-                           now_us);
-    hg_record_proxy_abandon(ring, comm->record->number);
+    if (!comm->record->ready_us)
+        note_formed(comm);
+    hg_launch_cancel_deferred(ring, comm);
+    end_work(ring, comm->record, phase, now_us);
     hg_comm_bind(comm, NULL);
-    comm->deferred.count = 0;
     if (!comm->record->closed_us)
         HG_STORE(comm->record->closed_us, now_us);
     HG_STORE(comm->record->phase, phase);
@@ -119,6 +176,7 @@ static void finish_creation(struct hg_ring *ring, struct hg_tracked *comm, ncclR
     }
     comm->gpu = hg_gpu_for_device(record->device);
     hg_plugin_adopt(comm);
+    note_formed(comm);
     HG_STORE(record->ready_us, hg_ring_now(ring));
     HG_STORE(record->phase, HG_READY);
     // Polling a non-blocking communicator joins its helper thread, which is not ours to do.

@@ -6,21 +6,15 @@
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error) {
     const struct hg_backend *backend = hg_backend(HG_CALLER);
-    ncclResult_t result = HG_FORWARD(backend, ncclCommGetAsyncError, comm, error);
     struct hg_ring *ring = hg_recording();
-    if (result != ncclSuccess || !ring || !hg_call_is_the_jobs(backend, HG_CALLER))
-        return result;
-    struct hg_tracked *tracked = hg_comm_find(comm);
-    if (!tracked || *error == ncclInProgress)
+    struct hg_tracked *tracked =
+        ring && hg_call_is_the_jobs(backend, HG_CALLER) ? hg_comm_find(comm) : NULL;
+    uint64_t tickets = tracked ? HG_LOAD(tracked->tickets) : 0;
+    ncclResult_t result = HG_FORWARD(backend, ncclCommGetAsyncError, comm, error);
+    if (result != ncclSuccess || !tracked || *error == ncclInProgress)
         return result;
     int saved = errno;
-    hg_launch_settle(ring, tracked, *error);
-    // A split is recorded on its parent, and the job may poll either.
-    struct hg_tracked *parent = HG_LOAD(tracked->record->phase) == HG_INITIALIZING
-                                    ? hg_comm_numbered(tracked->record->parent)
-                                    : NULL;
-    if (parent)
-        hg_launch_settle(ring, parent, *error);
+    hg_launch_settle(ring, backend, tracked, &(struct hg_poll_result){*error, tickets});
     if (*error != ncclSuccess)
         hg_comm_note_error(tracked, *error);
     errno = saved;

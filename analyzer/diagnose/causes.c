@@ -15,6 +15,23 @@ static bool is_closed_cycle(const struct hg_component *component) {
     return true;
 }
 
+// True of a terminal component too. When a few ranks in a cycle also wait for many that are idle,
+// those few are in the wrong place.
+static bool is_left_only_by_a_few(const struct hg_component *component) {
+    HG_EACH(entry, component->nodes) {
+        const struct hg_node *node = *entry;
+        size_t idle = 0, exits = 0;
+        HG_EACH(awaited, node->out) {
+            exits += (*awaited)->component != node->component;
+            idle += (*awaited)->type != HG_LAUNCH && (*awaited)->type != HG_MEETING &&
+                    !(*awaited)->out.count;
+        }
+        if (exits && (node->type != HG_MEETING || idle < exits || idle <= node->waits.count))
+            return false;
+    }
+    return true;
+}
+
 // Whether some member is kept from a meeting, as opposed to all being in theirs.
 static bool has_absentee(const struct hg_component *component) {
     HG_EACH(node, component->nodes) {
@@ -34,13 +51,13 @@ void hg_find_causes(struct hg_case *c) {
         if (component->nodes.count == 1 && component->terminal && first->type != HG_MEETING)
             *ADD(sinks) = first;
     }
-    hg_explain_sinks(c, &sinks);
     HG_EACH(component, graph.components) {
         bool cycle = component->nodes.count > 1 && component->nodes.items[0]->stuck &&
                      has_absentee(component);
-        if (cycle && (component->terminal || is_closed_cycle(component)))
+        if (cycle && (is_left_only_by_a_few(component) || is_closed_cycle(component)))
             hg_explain_cycle(c, component);
     }
+    hg_explain_sinks(c, &sinks);
     hg_explain_absences(c, &graph);
     HG_EACH(component, graph.components) {
         if (component->nodes.count > 1 && !(component->terminal && has_absentee(component)))

@@ -180,6 +180,7 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
             c->report, HG_DEADLOCK, HG_HIGH, "%s %s", hg_say_ranks(&cycle->ranks).text,
             hg_plural(cycle->ranks.count, "waits for itself", "wait for each other"));
     hg_blame(c, finding, deviants->count ? deviants : &cycle->ranks);
+    hg_ranks_merge(&c->out_of_step, &finding->culprits);
     add_cycle_facts(finding, cycle);
     HG_EACH(node, cycle->component->nodes) {
         if ((*node)->type == HG_LAUNCH && hg_ranks_have(deviants, (*node)->rank->number) &&

@@ -90,8 +90,8 @@ static bool awaits_same_call(const struct hg_case *c, const struct hg_member *pe
     return false;
 }
 
-bool hg_add_other_group_fact(const struct hg_case *c, struct hg_finding *finding,
-                             const struct hg_member *used, const struct hg_op *op) {
+const struct hg_group *hg_group_meant(const struct hg_case *c, const struct hg_member *used,
+                                      const struct hg_op *op) {
     enum {
         PEERS_ASKED = 4
     };
@@ -99,15 +99,19 @@ bool hg_add_other_group_fact(const struct hg_case *c, struct hg_finding *finding
         const struct hg_group *group = (*own)->group;
         if (!group || group == used->group || !hg_is_collective(op->kind))
             continue;
-        for (size_t i = 0; i < HG_MIN(group->members.count, PEERS_ASKED); i++) {
-            if (awaits_same_call(c, group->members.items[i], *own, op)) {
-                hg_add_fact(finding, "wrong group",
-                            "rank %d used %s for the call that its peers made on %s",
-                            used->rank->number, hg_say_group(used->group).text,
-                            hg_say_group(group).text);
-                return true;
-            }
-        }
+        for (size_t i = 0; i < HG_MIN(group->members.count, PEERS_ASKED); i++)
+            if (awaits_same_call(c, group->members.items[i], *own, op))
+                return group;
     }
-    return false;
+    return NULL;
+}
+
+bool hg_add_other_group_fact(const struct hg_case *c, struct hg_finding *finding,
+                             const struct hg_member *used, const struct hg_op *op) {
+    const struct hg_group *meant = hg_group_meant(c, used, op);
+    if (meant)
+        hg_add_fact(finding, "wrong group",
+                    "rank %d used %s for the call that its peers made on %s", used->rank->number,
+                    hg_say_group(used->group).text, hg_say_group(meant).text);
+    return meant;
 }

@@ -74,6 +74,13 @@ static const struct hg_side *break_tie(const struct hg_case *c, const struct hg_
     if (poll->sides.count != 2 || at->old)
         return NULL;
     const struct hg_side *sides = poll->sides.items;
+    bool meant_elsewhere[2];
+    for (int i = 0; i < 2; i++) {
+        struct hg_lane_view *view = hg_view_of(&sides[i]);
+        meant_elsewhere[i] = hg_group_meant(c, view->member, hg_view_op(view, at->seq));
+    }
+    if (meant_elsewhere[0] != meant_elsewhere[1])
+        return &sides[meant_elsewhere[1]];
     bool first = hg_is_misdirected(c, &sides[0], at->seq),
          second = hg_is_misdirected(c, &sides[1], at->seq);
     for (int i = 0; i < 2 && first != second; i++) {

@@ -171,18 +171,34 @@ static int compare_sinks(const void *left, const void *right) {
                               : HG_COMPARE(a->wait->op.id, b->wait->op.id);
 }
 
+// Nobody owes an operation to ranks that are known to be out of step.
+static bool is_awaited_only_by_culprits(const struct hg_case *c, const struct hg_node *node) {
+    HG_EACH(meeting, node->in) {
+        HG_EACH(wait, (*meeting)->waits) {
+            if (!hg_ranks_have(&c->out_of_step, (*wait)->member->rank->number))
+                return false;
+        }
+    }
+    return true;
+}
+
+static enum hg_verdict judge(const struct hg_case *c, struct hg_node *node) {
+    if (node->finding)
+        return INNOCENT;
+    if (node->type == HG_LAUNCH)
+        return judge_launch(c, node);
+    enum hg_verdict verdict = node->type == HG_LEAVER ? judge_leaver(c, node) : judge_host(c, node);
+    bool abnormal = verdict == HG_VERDICT_DEAD || verdict == HG_VERDICT_FROZEN;
+    return !abnormal && is_awaited_only_by_culprits(c, node) ? INNOCENT : verdict;
+}
+
 void hg_explain_sinks(struct hg_case *c, hg_nodes *sinks) {
     HG_SORT(*sinks, compare_sinks);
     enum hg_verdict *verdicts = NEW(enum hg_verdict, sinks->count);
     size_t tried = 0;
     for (size_t i = 0; i < sinks->count; i++) {
         struct hg_node *node = sinks->items[i];
-        if (node->finding)
-            verdicts[i] = INNOCENT;
-        else
-            verdicts[i] = node->type == HG_LEAVER ? judge_leaver(c, node)
-                          : node->type == HG_HOST ? judge_host(c, node)
-                                                  : judge_launch(c, node);
+        verdicts[i] = judge(c, node);
         if (verdicts[i] != INNOCENT && node->type != HG_LAUNCH &&
             !hg_ranks_have(&c->blamed, node->rank->number) && tried++ < MAX_SHIFTS_TRIED)
             hg_reconsider_absence(c, node, verdicts[i]);

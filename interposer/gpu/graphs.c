@@ -27,6 +27,8 @@ struct hg_graph {
     uint32_t chains, launches, number, holders;
     uint32_t *words;
     bool instantiated;
+    void *last_stream; // of its latest replay
+    hg_ref last_op;
 };
 
 struct binding {
@@ -283,7 +285,7 @@ void hg_graph_forget(void *handle) {
     pthread_mutex_unlock(&lock);
 }
 
-static hg_ref record_replay(struct hg_ring *ring, const struct hg_graph *graph, void *stream) {
+static hg_ref record_replay(struct hg_ring *ring, struct hg_graph *graph, void *stream) {
     uint64_t now_us = hg_ring_now(ring), group = 0;
     uint32_t launch = 0;
     hg_ref first = 0;
@@ -310,6 +312,7 @@ static hg_ref record_replay(struct hg_ring *ring, const struct hg_graph *graph, 
         else
             first = ref;
         last = slot;
+        graph->last_op = ref;
         hg_plugin_expect_plan(captured->comm, ref);
     }
     return first;
@@ -324,6 +327,13 @@ bool hg_replay_begin(struct hg_replay *replay, void *executable, void *stream) {
     struct hg_graph *graph = binding && binding->graph->ops.count ? binding->graph : NULL;
     struct hg_gpu *gpu = graph ? graph->ops.items[0].comm->gpu : NULL;
     uint32_t *words = graph ? graph->words : NULL, chains = graph ? graph->chains : 0;
+    // CUDA orders a replay behind one on another stream, but not the reset that goes before it.
+    const struct hg_op_slot *earlier =
+        graph && graph->last_stream != stream ? hg_find_op(ring, graph->last_op) : NULL;
+    if (earlier && !HG_LOAD(earlier->op.ended_us))
+        words = NULL;
+    if (graph)
+        graph->last_stream = stream;
     *replay = (struct hg_replay){.first = gpu ? record_replay(ring, graph, stream) : 0};
     pthread_mutex_unlock(&lock);
     if (!gpu)

@@ -1,6 +1,7 @@
 """Callers that reach NCCL in other ways than by linking to it."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,6 +31,18 @@ class Dlsym(JobTest):
             process = self.start("id", "-ru", LD_PRELOAD=order)
             self.wait_for_success(process)
             self.assertEqual(int(process.output), os.getuid() + 1)
+
+    def test_looking_into_a_second_copy_leaves_the_first_as_the_backend(self):
+        second = shutil.copy(REFERENCE, self.folder / "libsecond.so")
+        code = f"""if True:
+            import ctypes
+            first, second = ctypes.CDLL("{REFERENCE}"), ctypes.CDLL("{second}")
+            second.ncclGetVersion
+            first.ncclCommInitAll(ctypes.byref(ctypes.c_void_p()), 1, None)
+        """
+        process = self.start(sys.executable, "-c", code, LD_PRELOAD=PRELOAD)
+        self.wait_for_success(process)
+        self.assertTrue(self.dump_of(process)["process"]["library"].endswith("hangar/libnccl.so.2"))
 
     def test_a_process_without_nccl_does_not_find_it(self):
         code = "import ctypes; print(hasattr(ctypes.CDLL(None), 'ncclAllReduce'))"

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import signal
+from pathlib import Path
 
 from formats import compress, decompress
 from jobs import HANGAR, NEVER, PRELOAD, REFERENCE, SCRIPTED_RANK, JobTest, repeat
@@ -140,6 +141,14 @@ class Usage(JobTest):
         command = self.hangar("run", "true", HANGAR_TIMEOTU=5)
         self.assertEqual(command.status, 2)
         self.assertIn("Did you mean HANGAR_TIMEOUT", command.errors)
+
+    def test_the_manual_lists_every_setting_with_its_default(self):
+        manual = (Path(__file__).parents[2] / "docs/usage.md").read_text()
+        documented = re.findall(r"^\| `(HANGAR_\w+)` \| (?:`(.*?)` )?\|", manual, re.MULTILINE)
+        overview = self.hangar("--help").output
+        known = re.findall(r"^  (HANGAR_\w+) .*?(?: \[(.*)\])?$", overview, re.MULTILINE)
+        self.assertGreater(len(known), 5)
+        self.assertEqual(documented, known)
 
     def test_help_and_version(self):
         overview = self.hangar("--help").output

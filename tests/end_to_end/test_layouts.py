@@ -89,6 +89,20 @@ class Threads(JobTest):
         self.launch(1, ["init_all size=4", *step(range(4)), *step([0, 1, 3])], **NO_LAUNCHER)
         self.assertEqual(self.assert_stall("host_stall", [2])["ranks"], 4)
 
+    def test_a_split_of_ranks_that_share_a_process_is_one_communicator(self):
+        def together(*steps):
+            return ["group_start", *steps, "group_end"]
+
+        splits = together(*(f"split comm={rank} into={rank + 3} key={rank}" for rank in range(3)))
+        steps = [
+            together(*(f"all_reduce comm={c}" for c in comms)) for comms in ([3, 4, 5], [3, 5])
+        ]
+        (process,) = self.launch(
+            1, ["init_all size=3", *splits, *steps[0], *steps[1]], **NO_LAUNCHER
+        )
+        self.assert_stall("host_stall", [1])
+        self.assertEqual(len({comm["id"] for comm in self.dump_of(process)["communicators"]}), 2)
+
     def test_two_ranks_in_each_process(self):
         def script(process):
             return sum(
@@ -140,6 +154,16 @@ class Creation(JobTest):
         communicators = self.dump_of(self.ranks[1])["communicators"]
         found = [(c["phase"], c["nonblocking"], c["size"], c["rank"]) for c in communicators]
         self.assertEqual(found, [("ready", True, 3, 1)] * 2)
+
+    def test_a_nonblocking_shrink_ends_when_its_parent_says_so(self):
+        def script(rank):
+            start = ["init blocking=0", "all_reduce"]
+            return [*start, "hang"] if rank == 1 else [*start, "shrink without=1", "hang"]
+
+        ranks = self.launch(3, script)
+        self.assert_stall("healthy", [])
+        child = self.dump_of(ranks[2])["communicators"][1]
+        self.assertEqual((child["phase"], child["size"], child["rank"]), ("ready", 2, 1))
 
     def test_nonblocking_teardown(self):
         self.launch(3, ["init blocking=0", "all_reduce", "finalize", "destroy"])

@@ -136,6 +136,20 @@ class WrongGroup(JobTest):
         self.launch(4, script)
         self.assert_says(self.assert_stall("mismatch", [1, 3]), "wrong group")
 
+    def test_idle_ranks_owe_nothing_to_a_call_on_the_wrong_group(self):
+        def script(rank):
+            last = "all_reduce comm=0" if rank == 3 else "all_reduce comm=1"
+            return [
+                "init",
+                f"split color={rank // 2}",
+                *repeat(2, "all_reduce comm=1"),
+                last,
+                "hang",
+            ]
+
+        self.launch(4, script)
+        self.assert_says(self.assert_stall("deadlock", [3]), "wrong group")
+
     def test_one_rank_uses_another_communicator(self):
         def script(rank):
             last = "all_reduce comm=1" if rank == 2 else "all_reduce"

@@ -62,6 +62,10 @@ class RecordedFaults(EvidenceTest):
     def test_ras_does_not_blame_those_behind_a_single_rank(self):
         self.assert_verdict("deadlock", [2, 3], RECORDED / "wrong_group/ras.json")
 
+    def test_a_tie_left_by_a_lost_dump_goes_against_the_rank_on_the_wrong_group(self):
+        files = [RECORDED / f"wrong_group/json/rank_{rank}.json" for rank in (1, 2, 3)]
+        self.assert_verdict("mismatch", [3], *files)
+
     def test_all_kinds_together_are_one_job(self):
         for fault, (_, culprits) in FLIGHT_RECORDER.items():
             with self.subTest(fault=fault):
