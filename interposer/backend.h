@@ -6,22 +6,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// clang-format off
 #define HG_NCCL_FUNCTIONS(X)                                                                       \
-    X(ncclGetVersion)                                                                              \
-    X(ncclGetUniqueId)                                                                             \
-    X(ncclGetErrorString) X(ncclGetLastError) X(ncclCommInitRank) X(ncclCommInitRankConfig)        \
-        X(ncclCommInitRankScalable) X(ncclCommInitAll) X(ncclCommSplit) X(ncclCommShrink)          \
-            X(ncclCommGetUniqueId) X(ncclCommGrow) X(ncclCommFinalize) X(ncclCommDestroy)          \
-                X(ncclCommAbort) X(ncclCommRevoke) X(ncclCommGetAsyncError) X(ncclCommCount)       \
-                    X(ncclCommCuDevice) X(ncclCommUserRank) X(ncclMemAlloc) X(ncclMemFree)         \
-                        X(ncclCommRegister) X(ncclCommDeregister) X(ncclCommWindowRegister)        \
-                            X(ncclCommWindowDeregister) X(ncclDevCommCreate) X(ncclDevCommDestroy) \
-                                X(ncclRedOpCreatePreMulSum) X(ncclRedOpDestroy) X(ncclAllReduce)   \
-                                    X(ncclReduce) X(ncclReduceScatter) X(ncclBroadcast)            \
-                                        X(ncclBcast) X(ncclAllGather) X(ncclAlltoAll)              \
-                                            X(ncclGather) X(ncclScatter) X(ncclSend) X(ncclRecv)   \
-                                                X(ncclGroupStart) X(ncclGroupEnd)                  \
-                                                    X(ncclGroupSimulateEnd)
+    X(ncclGetVersion) X(ncclGetUniqueId) X(ncclGetErrorString) X(ncclGetLastError)                 \
+    X(ncclCommInitRank) X(ncclCommInitRankConfig) X(ncclCommInitRankScalable) X(ncclCommInitAll)   \
+    X(ncclCommSplit) X(ncclCommShrink) X(ncclCommGetUniqueId) X(ncclCommGrow)                      \
+    X(ncclCommFinalize) X(ncclCommDestroy) X(ncclCommAbort) X(ncclCommRevoke)                      \
+    X(ncclCommGetAsyncError) X(ncclCommCount) X(ncclCommCuDevice) X(ncclCommUserRank)              \
+    X(ncclMemAlloc) X(ncclMemFree) X(ncclCommRegister) X(ncclCommDeregister)                       \
+    X(ncclCommWindowRegister) X(ncclCommWindowDeregister) X(ncclDevCommCreate)                     \
+    X(ncclDevCommDestroy) X(ncclRedOpCreatePreMulSum) X(ncclRedOpDestroy) X(ncclAllReduce)         \
+    X(ncclReduce) X(ncclReduceScatter) X(ncclBroadcast) X(ncclBcast) X(ncclAllGather)              \
+    X(ncclAlltoAll) X(ncclGather) X(ncclScatter) X(ncclSend) X(ncclRecv) X(ncclGroupStart)         \
+    X(ncclGroupEnd) X(ncclGroupSimulateEnd)
+// clang-format on
 
 struct hg_backend {
 #define HG_MEMBER(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
