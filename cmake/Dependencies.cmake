@@ -1,5 +1,21 @@
 find_package(Threads REQUIRED)
 
+# Some distributions' archives are not position-independent. The shared library serves then.
+function(hangar_fit_for_shared_library variable library)
+  if(NOT ${variable} MATCHES "\\.a$")
+    return()
+  endif()
+  execute_process(
+    COMMAND ${CMAKE_C_COMPILER} -shared -o ${PROJECT_BINARY_DIR}/CMakeFiles/${library}-probe.so
+            -Wl,--exclude-libs,ALL -Wl,--whole-archive ${${variable}} -Wl,--no-whole-archive
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    message(STATUS "${${variable}} cannot go into a shared library, so jobs will need lib${library}.so")
+    unset(${variable} CACHE)
+    find_library(${variable} NAMES ${library} REQUIRED)
+  endif()
+endfunction()
+
 # Static archives come first: the preloaded library must not bring a second json-c or zstd into a
 # job, and cluster nodes often have neither.
 function(hangar_find_library target header library package)
@@ -8,13 +24,16 @@ function(hangar_find_library target header library package)
   if(NOT ${target}_INCLUDE OR NOT ${target}_LIBRARY)
     message(FATAL_ERROR "${library} was not found. Install ${package}, or run `make deps`.")
   endif()
+  if("PRELOADED" IN_LIST ARGN)
+    hangar_fit_for_shared_library(${target}_LIBRARY ${library})
+  endif()
   add_library(${target} INTERFACE)
   target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE})
   target_link_libraries(${target} INTERFACE ${${target}_LIBRARY})
 endfunction()
 
-hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev)
-hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev)
+hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev PRELOADED)
+hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev PRELOADED)
 # For the command only: the archive that distributions ship cannot go into a shared library.
 hangar_find_library(hangar_zlib zlib.h z zlib1g-dev)
 

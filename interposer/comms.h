@@ -41,19 +41,19 @@ struct hg_tracked {
     uint64_t seed;      // what its identity was derived from
     struct hg_gpu *gpu; // NULL if its calls run on the host and return when done
 
-    uint32_t forming_children; // counts its shrinks and grows that are under way
-    uint32_t family;           // equal for communicators that share resources, and so an abort
-    bool shares_on_split, shares_on_shrink;
-
-    pthread_mutex_t lock; // guards the next four, and is never held across a CUDA call
-    uint64_t tickets;     // counts the calls that were deferred
-    hg_parts deferred;    // calls that returned ncclInProgress
-    bool has_deferred;
-    bool may_poll; // another thread may ask the library for its asynchronous error
-
     // Operations whose profiler events will come with nothing to tell whose they are.
     hg_ref *plan_queue;
     uint64_t plan_queued, plan_cursor;
+
+    pthread_mutex_t lock; // guards the next four, and is never held across a CUDA call
+    hg_parts deferred;    // calls that returned ncclInProgress
+    uint64_t tickets;     // counts all such calls so far
+    bool has_deferred;
+    bool may_poll; // another thread may ask the library for its asynchronous error
+
+    bool shares_on_split, shares_on_shrink;
+    uint32_t family;           // equal for communicators that share resources, and so an abort
+    uint32_t forming_children; // its shrinks and grows that are under way
 };
 
 // Adds a communicator. If `seed` is not 0, its id comes from that and from how often this process
