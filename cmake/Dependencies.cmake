@@ -1,13 +1,14 @@
 find_package(Threads REQUIRED)
 
 # Some distributions' archives are not position-independent. The shared library serves then.
-function(hangar_fit_for_shared_library variable library)
+function(hangar_fit_for_shared_library variable library symbols)
   if(NOT ${variable} MATCHES "\\.a$")
     return()
   endif()
+  list(TRANSFORM symbols PREPEND -Wl,-u,)
   execute_process(
     COMMAND ${CMAKE_C_COMPILER} -shared -o ${PROJECT_BINARY_DIR}/CMakeFiles/${library}-probe.so
-            -Wl,--exclude-libs,ALL -Wl,--whole-archive ${${variable}} -Wl,--no-whole-archive
+            -Wl,--exclude-libs,ALL ${symbols} ${${variable}}
     RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
   if(NOT status EQUAL 0)
     message(STATUS "${${variable}} cannot go into a shared library, so jobs will need lib${library}.so")
@@ -24,16 +25,17 @@ function(hangar_find_library target header library package)
   if(NOT ${target}_INCLUDE OR NOT ${target}_LIBRARY)
     message(FATAL_ERROR "${library} was not found. Install ${package}, or run `make deps`.")
   endif()
-  if("PRELOADED" IN_LIST ARGN)
-    hangar_fit_for_shared_library(${target}_LIBRARY ${library})
+  if(ARGN) # functions that the preloaded library calls
+    hangar_fit_for_shared_library(${target}_LIBRARY ${library} "${ARGN}")
   endif()
   add_library(${target} INTERFACE)
   target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE})
   target_link_libraries(${target} INTERFACE ${${target}_LIBRARY})
 endfunction()
 
-hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev PRELOADED)
-hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev PRELOADED)
+hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev
+                    json_tokener_parse json_object_to_json_string_ext)
+hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev ZSTD_compressStream2 ZSTD_decompress)
 # For the command only: the archive that distributions ship cannot go into a shared library.
 hangar_find_library(hangar_zlib zlib.h z zlib1g-dev)
 

@@ -284,6 +284,8 @@ void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
 }
 
 void hg_job_free(struct hg_job *job) {
+    if (!job->ranks) // never built
+        return;
     HG_EACH(group, job->groups) {
         free((*group)->seats);
         free((*group)->members.items);
