@@ -12,11 +12,19 @@
 
 static const struct hg_source source = {"Hangar dumps", NULL};
 
+static const char *near_start(const struct hg_input *input, const char *key) {
+    return memmem(input->text, HG_MIN(input->size, 64), key, strlen(key));
+}
+
 static enum hg_likeness recognize(const struct hg_input *input) {
-    const char *format = memmem(input->text, HG_MIN(input->size, 64), "\"format\"", 8);
+    const char *format = near_start(input, "\"format\"");
     bool ours = format && memmem(format, strnlen(format, 32), "\"" HG_DUMP_FORMAT "\"",
                                  sizeof HG_DUMP_FORMAT + 1);
-    return ours ? HG_SURELY : HG_UNLIKE;
+    // A tool that sorts or reverses the keys puts another of ours first.
+    bool sorted =
+        near_start(input, "\"checkpoints\"") &&
+        (strstr(input->text, "\"site_hashes\"") || strstr(input->text, "\"communicators\""));
+    return ours || sorted || near_start(input, "\"proxy_history\"") ? HG_SURELY : HG_UNLIKE;
 }
 
 static struct json_object *parse(const char *text, size_t size, struct hg_error *error) {

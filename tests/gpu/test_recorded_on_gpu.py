@@ -6,6 +6,7 @@ They come from one H100 with NCCL 2.28.9 and PyTorch 2.11. Only folder names wer
 import json
 import os
 import subprocess
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -51,6 +52,13 @@ class RecordedOnGpu(unittest.TestCase):
                 formats.validate_report(report)
                 self.assertIn(report["verdict"], answer["kinds"])
                 self.assertEqual(report["culprits"], answer["culprits"])
+
+    def test_dumps_that_a_tool_has_laid_out_anew_still_read(self):
+        with tempfile.TemporaryDirectory() as folder:
+            for rank in range(4):
+                text = json.dumps(dump_of("dataloader_stall", rank), indent=2, sort_keys=rank % 2)
+                Path(folder, f"{rank}.json").write_text(text)
+            self.assertEqual(analyze(folder), analyze("dataloader_stall"))
 
     def test_every_dump_fits_the_schema(self):
         for name in ANSWERS:
