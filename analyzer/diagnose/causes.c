@@ -32,13 +32,28 @@ static bool is_left_only_by_a_few(const struct hg_component *component) {
     return true;
 }
 
-// Whether some member is kept from a meeting, as opposed to all being in theirs.
-static bool has_absentee(const struct hg_component *component) {
-    HG_EACH(node, component->nodes) {
-        if ((*node)->type == HG_MEETING && !(*node)->full)
-            return true;
+// A full meeting's edges only say who is held up together, so a cycle that needs them is no
+// deadlock. Peels off every node that, without them, waits for nothing in the component.
+static bool is_deadlock(const struct hg_component *component) {
+    hg_nodes peeled = {0};
+    HG_EACH(entry, component->nodes) {
+        struct hg_node *node = *entry;
+        node->unpeeled = 0;
+        for (size_t i = 0; !node->full && i < node->out.count; i++)
+            node->unpeeled += node->out.items[i]->component == node->component;
+        if (!node->unpeeled)
+            *ADD(peeled) = node;
     }
-    return false;
+    for (size_t i = 0; i < peeled.count; i++) {
+        const struct hg_node *node = peeled.items[i];
+        HG_EACH(waiter, node->in) {
+            if ((*waiter)->component == node->component && (*waiter)->unpeeled &&
+                !--(*waiter)->unpeeled)
+                *ADD(peeled) = *waiter;
+        }
+    }
+    free(peeled.items);
+    return peeled.count < component->nodes.count;
 }
 
 void hg_find_causes(struct hg_case *c) {
@@ -53,14 +68,14 @@ void hg_find_causes(struct hg_case *c) {
     }
     HG_EACH(component, graph.components) {
         bool cycle = component->nodes.count > 1 && component->nodes.items[0]->stuck &&
-                     has_absentee(component);
+                     is_deadlock(component);
         if (cycle && (is_left_only_by_a_few(component) || is_closed_cycle(component)))
             hg_explain_cycle(c, component);
     }
     hg_explain_sinks(c, &sinks);
     hg_explain_absences(c, &graph);
     HG_EACH(component, graph.components) {
-        if (component->nodes.count > 1 && !(component->terminal && has_absentee(component)))
+        if (component->nodes.count > 1 && !(component->terminal && is_deadlock(component)))
             hg_explain_full_meetings(c, component);
     }
     HG_EACH(node, graph.nodes) {

@@ -245,7 +245,7 @@ struct hg_finding *hg_report_stall(struct hg_case *c, enum hg_verdict kind, cons
     advise_on_stall(finding, first);
     const struct hg_evidence *witness = wait->member->rank->evidence;
     bool brief = wait->age_us < witness->snapshot.process.timeout_us / 4 * 3;
-    bool most_absent = first->type == HG_HOST && 2 * ranks.count > (size_t)c->job->rank_count;
+    bool most_absent = first->type == HG_HOST && 2 * ranks.count > (size_t)wait->member->comm->size;
     if (brief || most_absent || !witness->sees.ages || !wait->op.kind)
         hg_limit_confidence(finding, HG_MEDIUM);
     free(ranks.items);

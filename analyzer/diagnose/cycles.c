@@ -163,6 +163,17 @@ static void advise(struct hg_finding *finding, const struct cycle *cycle,
     }
 }
 
+// Ranks outside the cycle that took one side of it, so that it is no plain tie.
+static bool has_bystanders(const struct cycle *cycle) {
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(wait, (*meeting)->waits) {
+            if (!hg_ranks_have(&cycle->ranks, (*wait)->member->rank->number))
+                return true;
+        }
+    }
+    return false;
+}
+
 static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle *cycle,
                                           const hg_ranks *deviants,
                                           const struct hg_group *subgroup) {
@@ -188,20 +199,11 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
             break;
     }
     advise(finding, cycle, subgroup);
+    if (!deviants->count && has_bystanders(cycle)) // one side may well be innocent
+        hg_limit_confidence(finding, HG_MEDIUM);
     if (cycle->by_place[HG_PLACE_UNKNOWN].count) // no stack confirms that its host is waiting
         hg_limit_confidence(finding, HG_MEDIUM);
     return finding;
-}
-
-// Ranks outside the cycle that took one side of it, so that it is no plain tie.
-static bool has_bystanders(const struct cycle *cycle) {
-    HG_EACH(meeting, cycle->meetings) {
-        HG_EACH(wait, (*meeting)->waits) {
-            if (!hg_ranks_have(&cycle->ranks, (*wait)->member->rank->number))
-                return true;
-        }
-    }
-    return false;
 }
 
 static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {

@@ -30,6 +30,7 @@ struct hg_node {
 
     bool stuck; // something has waited unusually long for it
     int component;
+    size_t unpeeled; // scratch for the search for a deadlock
 };
 
 struct hg_component {
