@@ -221,6 +221,26 @@ static bool narrow_to(hg_ranks *suspects, hg_ranks found) {
     return narrower;
 }
 
+// The one suspect that is alone in keeping several ranks waiting, if there is just one. With
+// `among_suspects`, only meetings of suspects count: the others' waits are then its consequence.
+static hg_ranks find_lone_absentee(const struct cycle *cycle, const hg_ranks *suspects,
+                                   bool among_suspects) {
+    hg_ranks alone = {0};
+    HG_EACH(entry, cycle->meetings) {
+        const struct hg_node *meeting = *entry;
+        if (meeting->out.count != 1 || meeting->waits.count < 2)
+            continue;
+        int absent = meeting->out.items[0]->rank->number,
+            waiter = meeting->wait->member->rank->number;
+        if (hg_ranks_have(suspects, absent) && (!among_suspects || hg_ranks_have(suspects, waiter)))
+            *ADD(alone) = absent;
+    }
+    hg_ranks_tidy(&alone);
+    if (alone.count > 1)
+        alone.count = 0;
+    return alone;
+}
+
 // Peers with the same role are the best witnesses, then a head count, then each rank's own past.
 // Leaves `breakers` empty for a tie.
 static void find_order_breakers(struct hg_case *c, const struct cycle *cycle, hg_ranks *breakers) {
@@ -236,6 +256,8 @@ static void find_order_breakers(struct hg_case *c, const struct cycle *cycle, hg
     }
     if (breakers->count > 1 && (cycle->ranks.count > 2 || has_bystanders(cycle)))
         narrowed |= narrow_to(breakers, hg_find_habit_breakers(c, breakers));
+    narrowed |= narrow_to(breakers, find_lone_absentee(cycle, breakers, true)) ||
+                narrow_to(breakers, find_lone_absentee(cycle, breakers, false));
     if (!narrowed)
         breakers->count = 0;
     free(minority.items);

@@ -131,6 +131,16 @@ static void the_cases_cover_every_fault_and_size(void **state) {
     assert_int_equal(tally->most_ranks, 512);
 }
 
+// Rare cycles and stalled groups, each of which a simpler rule would get wrong.
+static void hard_cases_beyond_those_are_exact(void **state) {
+    (void)state;
+    static const long seeds[] = {2010, 4336, 4723, 4763, 7623, 8134, 8431, 10846, 16828};
+    struct tally tally = {0};
+    for (size_t i = 0; i < HG_COUNT(seeds); i++)
+        run_case(&tally, seeds[i], NULL, false);
+    assert_int_equal(tally.grades[SIM_EXACT], HG_COUNT(seeds));
+}
+
 static int run_chosen_cases(int argc, char **argv) {
     long seed = -1, cases = 0, from = 1;
     const char *folder = NULL;
@@ -163,6 +173,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_innocent_rank_is_blamed),
         cmocka_unit_test(at_least_99_percent_are_exact),
+        cmocka_unit_test(hard_cases_beyond_those_are_exact),
         cmocka_unit_test(the_cases_cover_every_fault_and_size),
     };
     return cmocka_run_group_tests(tests, run_all_cases, NULL);
