@@ -21,3 +21,11 @@ add_compile_options(
 if(HANGAR_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
 endif()
+
+# Sets `variable` to the C files in the given folders.
+function(hangar_sources variable)
+  list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
+  list(TRANSFORM patterns REPLACE "^\\./" "")
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()

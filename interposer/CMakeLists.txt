@@ -1,10 +1,7 @@
 add_subdirectory(inspect)
 
-add_library(hangar_preload SHARED
-  backend.c comms.c dlsym_hook.c dumper.c exits.c launch.c lifecycle.c plugin.c plugin_calls.c
-  plugin_versions.c
-  recorder.c signals.c watchdog.c wrap_collectives.c wrap_lifecycle.c wrap_queries.c
-  gpu/cupti.c gpu/driver.c gpu/graph_hooks.c gpu/graphs.c gpu/marks.c gpu/poller.c)
+hangar_sources(sources . gpu)
+add_library(hangar_preload SHARED ${sources})
 set_target_properties(hangar_preload PROPERTIES OUTPUT_NAME hangar
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(hangar_preload PUBLIC include PRIVATE .)

@@ -1,5 +1,3 @@
-target_sources(hangar_preload PRIVATE ../snapshot_api.c)
-
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
