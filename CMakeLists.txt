@@ -4,6 +4,7 @@ project(hangar VERSION 0.1.0 LANGUAGES C
 
 option(HANGAR_WERROR "Treat compiler warnings as errors" OFF)
 option(HANGAR_TESTS "Build the tests" ON)
+set(HANGAR_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)

@@ -1,7 +1,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-.PHONY: all deps demo test lint clean
+.PHONY: all deps demo test bench lint clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -19,6 +19,9 @@ demo:
 test: deps
 	$(MAKE) all
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+
+bench: all
+	python3 tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
 
 lint:
 	scripts/install-packages lint

@@ -22,6 +22,21 @@ if(HANGAR_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
 endif()
 
+if(HANGAR_SANITIZE)
+  string(REPLACE "," ";" sanitizers "${HANGAR_SANITIZE}")
+  foreach(sanitizer IN LISTS sanitizers)
+    if(NOT sanitizer MATCHES "^(address|undefined|thread)$")
+      message(FATAL_ERROR "HANGAR_SANITIZE takes address, undefined and thread, not '${sanitizer}'.")
+    endif()
+    string(TOUPPER ${sanitizer} sanitizer)
+    add_compile_definitions(HANGAR_SANITIZE_${sanitizer})
+  endforeach()
+  add_compile_definitions(HANGAR_SANITIZE="${HANGAR_SANITIZE}")
+  add_compile_options(-fsanitize=${HANGAR_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HANGAR_SANITIZE})
+endif()
+
 # Sets `variable` to the C files in the given folders.
 function(hangar_sources variable)
   list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
