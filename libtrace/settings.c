@@ -40,6 +40,11 @@ static bool parse_duration(const char *text, void *field) {
     return hg_parse_duration(text, field);
 }
 
+static bool parse_optional_duration(const char *text, void *field) {
+    *(uint64_t *)field = 0;
+    return !*text || hg_parse_duration(text, field);
+}
+
 static bool parse_text(const char *text, void *field) {
     return snprintf(field, PATH_MAX, "%s", text) < PATH_MAX;
 }
@@ -85,6 +90,13 @@ const struct hg_setting hg_setting_table[] = {
      "a duration such as 30, 90s or 5m", parse_duration, offsetof(struct hg_settings, timeout_us)},
     {"HANGAR_BACKEND", "nccl", "Library that does the work: nccl, reference or a path",
      PATH(backend)},
+    {"HANGAR_STRICT", "1", "Make the reference backend refuse calls on which ranks disagree",
+     SWITCH(strict)},
+    {"HANGAR_ON_HANG", "", "Shell command to which `hangar run` hands the JSON report of a hang",
+     "a shorter command", parse_text, offsetof(struct hg_settings, on_hang)},
+    {"HANGAR_KILL_AFTER", "", "Time after which `hangar run` ends a job that stays hung",
+     "a duration such as 30, 90s or 5m", parse_optional_duration,
+     offsetof(struct hg_settings, kill_after_us)},
     {"HANGAR_PROXY", "1", "Record proxy operations, which name a stalled link", SWITCH(proxy)},
     {"HANGAR_GRAPHS", "1", "Follow CUDA graph replays", SWITCH(graphs)},
     {"HANGAR_STACKS", "1", "Put stacks and CPU and I/O progress in dumps", SWITCH(stacks)},

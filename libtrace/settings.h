@@ -11,13 +11,16 @@ struct hg_settings {
     char ring_dir[PATH_MAX];
     char backend[PATH_MAX];
     char run_id[PATH_MAX];
+    char on_hang[PATH_MAX];
     uint64_t timeout_us;
+    uint64_t kill_after_us; // 0 for never
     uint32_t history;
     int signal;
     bool proxy;
     bool graphs;
     bool stacks;
     bool cupti;
+    bool strict;
 };
 
 struct hg_setting {
