@@ -3,6 +3,7 @@
 #include "diagnose/diagnose.h"
 #include "read/readers.h"
 #include "render/render.h"
+#include "support/safe_text.h"
 
 static int analyze(const struct hg_invocation *invocation) {
     long attempt = 0;
@@ -20,11 +21,12 @@ static int analyze(const struct hg_invocation *invocation) {
         status = analysis.report.verdict == HG_HEALTHY ? HG_EXIT_OK : HG_EXIT_FINDING;
     } else {
         HG_EACH(problem, dossier.problems)
-            hg_warn("%s", *problem);
-        hg_warn("%s%s", error.text,
-                dossier.evidence.count || dossier.problems.count
-                    ? ""
-                    : ". If the job is hung or was killed, run `hangar dump` on its nodes first.");
+            hg_warn_safely("%s", *problem);
+        hg_warn_safely(
+            "%s%s", error.text,
+            dossier.evidence.count || dossier.problems.count
+                ? ""
+                : ". If the job is hung or was killed, run `hangar dump` on its nodes first.");
     }
     hg_analysis_free(&analysis);
     hg_dossier_free(&dossier);

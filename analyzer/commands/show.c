@@ -3,6 +3,7 @@
 #include "read/readers.h"
 #include "render/proxytrace.h"
 #include "render/render.h"
+#include "support/safe_text.h"
 
 #include <string.h>
 
@@ -25,13 +26,13 @@ static int show(const struct hg_invocation *invocation) {
             putchar('\n');
         (as_proxytrace ? hg_render_proxytrace : hg_render_process)(stdout, *evidence, (size_t)last);
         if ((*evidence)->deepen_error.text[0]) {
-            hg_warn("only the first part of %s could be read: %s", (*evidence)->path,
-                    (*evidence)->deepen_error.text);
+            hg_warn_safely("only the first part of %s could be read: %s", (*evidence)->path,
+                           (*evidence)->deepen_error.text);
             whole = false;
         }
     }
     HG_EACH(problem, dossier.problems)
-        hg_warn("%s", *problem);
+        hg_warn_safely("%s", *problem);
     if (!dossier.evidence.count && !dossier.problems.count)
         hg_warn("no dump was found");
     hg_dossier_free(&dossier);

@@ -1,9 +1,8 @@
 #include "report.h"
 
 #include "signature.h"
+#include "support/safe_text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 static const char *const verdict_names[] = {
@@ -16,48 +15,30 @@ static const char *const confidence_names[] = {"low", "medium", "high"};
 const struct hg_names hg_verdicts = {verdict_names, HG_COUNT(verdict_names)};
 const struct hg_names hg_confidences = {confidence_names, HG_COUNT(confidence_names)};
 
-// Every line of a report passes through here, so that text from a dump stays text.
-static char *safe_line(const char *format, va_list arguments) {
-    char *line;
-    if (vasprintf(&line, format, arguments) < 0)
-        line = NULL;
-    line = hg_must(line);
-    hg_copy_text(line, strlen(line) + 1, line);
-    return line;
-}
-
-#define FORMAT_INTO(place, format)                                                                 \
-    do {                                                                                           \
-        va_list arguments;                                                                         \
-        va_start(arguments, format);                                                               \
-        (place) = safe_line(format, arguments);                                                    \
-        va_end(arguments);                                                                         \
-    } while (0)
-
 struct hg_finding *hg_add_finding(struct hg_report *report, enum hg_verdict kind,
                                   enum hg_confidence confidence, const char *format, ...) {
     struct hg_finding *finding = *ADD(report->findings) = NEW(struct hg_finding, 1);
     finding->kind = kind;
     finding->confidence = confidence;
-    FORMAT_INTO(finding->summary, format);
+    HG_SAFE_FORMAT_INTO(finding->summary, format);
     return finding;
 }
 
 void hg_add_fact(struct hg_finding *finding, const char *label, const char *format, ...) {
     struct hg_fact *fact = ADD(finding->evidence);
-    fact->label = hg_format("%s", label);
-    FORMAT_INTO(fact->text, format);
+    fact->label = hg_safe_format("%s", label);
+    HG_SAFE_FORMAT_INTO(fact->text, format);
 }
 
 void hg_set_action(struct hg_finding *finding, const char *format, ...) {
     char *before = finding->action; // the new text may quote it
-    FORMAT_INTO(finding->action, format);
+    HG_SAFE_FORMAT_INTO(finding->action, format);
     free(before);
 }
 
 void hg_add_line(hg_strings *lines, const char *format, ...) {
     char **line = ADD(*lines);
-    FORMAT_INTO(*line, format);
+    HG_SAFE_FORMAT_INTO(*line, format);
 }
 
 static int compare_findings(const void *left, const void *right) {

@@ -2,24 +2,10 @@
 #include "render.h"
 
 #include "support/json.h"
+#include "support/safe_text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <string.h>
-
-// Text from a dump must not reach the terminal as control characters.
-HG_PRINTF(2) static void line(FILE *out, const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    HG_SET_TEXT(text, text);
-    size_t length = strlen(text);
-    while (length && text[length - 1] == ' ')
-        length--;
-    fprintf(out, "%.*s\n", (int)length, text);
-}
+#include <time.h>
 
 static void heading(FILE *out, const char *title) {
     fprintf(out, "\n%s\n", title);
@@ -43,27 +29,30 @@ static void print_identity(FILE *out, const struct hg_evidence *evidence) {
     struct tm parts;
     if (gmtime_r(&(time_t){(time_t)(snapshot->time_us / HG_SECOND)}, &parts))
         strftime(when, sizeof when, "%F %T UTC", &parts);
-    line(out, "%s  %s  pid %d (%s)  %s",
-         process->rank < 0 ? "no launcher rank" : hg_words("rank %d", process->rank).text,
-         process->host, process->pid, process->name, fate.text);
-    line(out, "dumped %s on %s; last progress %s", when, hg_name(&hg_triggers, snapshot->trigger),
-         ago(evidence, process->progress_us).text);
-    line(out, "library %s, version %d; %s", process->library[0] ? process->library : "unknown",
-         process->library_version,
-         process->plugin_version ? hg_words("profiler interface v%d", process->plugin_version).text
-                                 : "no profiler events");
+    hg_print_safe_line(out, "%s  %s  pid %d (%s)  %s",
+                       process->rank < 0 ? "no launcher rank"
+                                         : hg_words("rank %d", process->rank).text,
+                       process->host, process->pid, process->name, fate.text);
+    hg_print_safe_line(out, "dumped %s on %s; last progress %s", when,
+                       hg_name(&hg_triggers, snapshot->trigger),
+                       ago(evidence, process->progress_us).text);
+    hg_print_safe_line(out, "library %s, version %d; %s",
+                       process->library[0] ? process->library : "unknown", process->library_version,
+                       process->plugin_version
+                           ? hg_words("profiler interface v%d", process->plugin_version).text
+                           : "no profiler events");
 }
 
 static void print_comms(FILE *out, const struct hg_snapshot *snapshot) {
     heading(out, "Communicators");
-    line(out, "  %-4s %-16s %-11s %-6s %-12s %s", "comm", "id", "rank", "device", "phase",
-         "collectives");
+    hg_print_safe_line(out, "  %-4s %-16s %-11s %-6s %-12s %s", "comm", "id", "rank", "device",
+                       "phase", "collectives");
     HG_EACH(comm, snapshot->comms) {
-        line(out, "  %-4u %016" PRIx64 " %-11s %-6d %-12s %-11" PRIu64 " %s %s", comm->number,
-             hg_comm_key(comm),
-             comm->size < 0 ? "-" : hg_words("%d of %d", comm->rank, comm->size).text, comm->device,
-             hg_name(&hg_phases, comm->phase), comm->collectives.issued, comm->name,
-             comm->error ? hg_name(&hg_results, comm->error) : "");
+        hg_print_safe_line(out, "  %-4u %016" PRIx64 " %-11s %-6d %-12s %-11" PRIu64 " %s %s",
+                           comm->number, hg_comm_key(comm),
+                           comm->size < 0 ? "-" : hg_words("%d of %d", comm->rank, comm->size).text,
+                           comm->device, hg_name(&hg_phases, comm->phase), comm->collectives.issued,
+                           comm->name, comm->error ? hg_name(&hg_results, comm->error) : "");
     }
 }
 
@@ -80,9 +69,10 @@ static void print_op(FILE *out, const struct hg_evidence *evidence, const struct
     if (op->outcome)
         extra = hg_words("%s%s %s  ", extra.text, hg_name(&hg_outcomes, op->outcome),
                          op->result ? hg_name(&hg_results, op->result) : "");
-    line(out, "  %-6" PRIu64 " %-4u %-20s %-24s %-9s %-11s %s%s", op->id, op->comm, name.text,
-         hg_say_arguments(op).text, hg_name(&hg_states, op->state),
-         ago(evidence, op->called_us).text, extra.text, site ? hg_say_site(site).text : "");
+    hg_print_safe_line(out, "  %-6" PRIu64 " %-4u %-20s %-24s %-9s %-11s %s%s", op->id, op->comm,
+                       name.text, hg_say_arguments(op).text, hg_name(&hg_states, op->state),
+                       ago(evidence, op->called_us).text, extra.text,
+                       site ? hg_say_site(site).text : "");
 }
 
 static void print_ops(FILE *out, const struct hg_evidence *evidence, size_t most) {
@@ -92,8 +82,8 @@ static void print_ops(FILE *out, const struct hg_evidence *evidence, size_t most
     heading(out, hg_words("Operations (%zu kept of %" PRIu64 ")", ops->count,
                           HG_MAX(evidence->snapshot.process.operations, ops->count))
                      .text);
-    line(out, "  %-6s %-4s %-20s %-24s %-9s %s", "id", "comm", "operation", "arguments", "state",
-         "called");
+    hg_print_safe_line(out, "  %-6s %-4s %-20s %-24s %-9s %s", "id", "comm", "operation",
+                       "arguments", "state", "called");
     HG_EACH(op, evidence->snapshot.pending) {
         if (first < ops->count ? op->id < ops->items[first].id : true)
             print_op(out, evidence, op);
@@ -117,30 +107,33 @@ static const char *proxy_state(const struct hg_proxy_op *proxy) {
 static void print_proxy(FILE *out, const struct hg_evidence *evidence) {
     heading(out, hg_words("Proxy operations (%zu under way)", evidence->snapshot.proxy.count).text);
     if (evidence->snapshot.proxy.count)
-        line(out, "  %-6s %-7s %-11s %6s %6s %6s %6s %6s  %-13s %s", "op", "channel", "peer",
-             "steps", "post", "recv", "send", "done", "last progress", "waits for");
+        hg_print_safe_line(out, "  %-6s %-7s %-11s %6s %6s %6s %6s %6s  %-13s %s", "op", "channel",
+                           "peer", "steps", "post", "recv", "send", "done", "last progress",
+                           "waits for");
     HG_EACH(proxy, evidence->snapshot.proxy) {
         const uint32_t *at = proxy->steps_at;
         uint64_t latest = 0;
         for (int stage = 0; stage < HG_STAGES; stage++)
             latest = HG_MAX(latest, proxy->stage_us[stage]);
-        line(out, "  %-6" PRIu64 " %-7d %-11s %6u %6u %6u %6u %6u  %-13s %s", proxy->op,
-             proxy->channel, hg_words("%s %d", proxy->is_send ? "to" : "from", proxy->peer).text,
-             at[HG_STAGE_CREATE], at[HG_STAGE_POST], at[HG_STAGE_RECV], at[HG_STAGE_SEND],
-             at[HG_STAGE_DONE], ago(evidence, latest).text, proxy_state(proxy));
+        hg_print_safe_line(
+            out, "  %-6" PRIu64 " %-7d %-11s %6u %6u %6u %6u %6u  %-13s %s", proxy->op,
+            proxy->channel, hg_words("%s %d", proxy->is_send ? "to" : "from", proxy->peer).text,
+            at[HG_STAGE_CREATE], at[HG_STAGE_POST], at[HG_STAGE_RECV], at[HG_STAGE_SEND],
+            at[HG_STAGE_DONE], ago(evidence, latest).text, proxy_state(proxy));
     }
 }
 
 static void print_thread(FILE *out, struct json_object *thread) {
-    line(out, "  thread %" PRIu64 " (%s)  state %s %s  CPU %s", hg_json_number(thread, "tid"),
-         hg_json_text(thread, "name"), hg_json_text(thread, "state"), hg_json_text(thread, "wchan"),
-         hg_say_duration(hg_json_number(thread, "cpu_us")).text);
+    hg_print_safe_line(out, "  thread %" PRIu64 " (%s)  state %s %s  CPU %s",
+                       hg_json_number(thread, "tid"), hg_json_text(thread, "name"),
+                       hg_json_text(thread, "state"), hg_json_text(thread, "wchan"),
+                       hg_say_duration(hg_json_number(thread, "cpu_us")).text);
     HG_EACH_JSON(frame, hg_json_get(thread, "python"))
-        line(out, "    %s:%" PRIu64 " in %s", hg_json_text(frame, "file"),
-             hg_json_number(frame, "line"), hg_json_text(frame, "function"));
+        hg_print_safe_line(out, "    %s:%" PRIu64 " in %s", hg_json_text(frame, "file"),
+                           hg_json_number(frame, "line"), hg_json_text(frame, "function"));
     HG_EACH_JSON(frame, hg_json_get(thread, "native"))
-        line(out, "      %s+0x%" PRIx64 "  %s", hg_json_text(frame, "module"),
-             hg_json_number(frame, "offset"), hg_json_text(frame, "function"));
+        hg_print_safe_line(out, "      %s+0x%" PRIx64 "  %s", hg_json_text(frame, "module"),
+                           hg_json_number(frame, "offset"), hg_json_text(frame, "function"));
 }
 
 static void print_inspection(FILE *out, const struct hg_evidence *evidence) {
@@ -152,19 +145,21 @@ static void print_inspection(FILE *out, const struct hg_evidence *evidence) {
                           hg_say_duration(hg_json_number(inspection, "interval_us")).text)
                      .text);
     HG_EACH_JSON(call, hg_json_get(inspection, "cuda_calls"))
-        line(out, "  thread %" PRIu64 " has been in %s for %s", hg_json_number(call, "tid"),
-             hg_json_text(call, "function"), hg_say_duration(hg_json_number(call, "age_us")).text);
+        hg_print_safe_line(out, "  thread %" PRIu64 " has been in %s for %s",
+                           hg_json_number(call, "tid"), hg_json_text(call, "function"),
+                           hg_say_duration(hg_json_number(call, "age_us")).text);
     HG_EACH_JSON(kernel, hg_json_get(inspection, "kernels"))
-        line(out, "  stream %s has not finished %s", hg_json_text(kernel, "stream"),
-             hg_json_text(kernel, "name"));
+        hg_print_safe_line(out, "  stream %s has not finished %s", hg_json_text(kernel, "stream"),
+                           hg_json_text(kernel, "name"));
     HG_EACH_JSON(thread, hg_json_get(inspection, "threads"))
         print_thread(out, thread);
     HG_EACH_JSON(child, hg_json_get(inspection, "children"))
-        line(out, "  child %" PRIu64 " (%s)  state %s %s  CPU %s", hg_json_number(child, "pid"),
-             hg_json_text(child, "name"), hg_json_text(child, "state"),
-             hg_json_text(child, "wchan"), hg_say_duration(hg_json_number(child, "cpu_us")).text);
+        hg_print_safe_line(out, "  child %" PRIu64 " (%s)  state %s %s  CPU %s",
+                           hg_json_number(child, "pid"), hg_json_text(child, "name"),
+                           hg_json_text(child, "state"), hg_json_text(child, "wchan"),
+                           hg_say_duration(hg_json_number(child, "cpu_us")).text);
     HG_EACH_JSON(note, hg_json_get(inspection, "notes"))
-        line(out, "  note: %s", json_object_get_string(note));
+        hg_print_safe_line(out, "  note: %s", json_object_get_string(note));
 }
 
 void hg_render_process(FILE *out, struct hg_evidence *evidence, size_t history) {

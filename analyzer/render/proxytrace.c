@@ -1,7 +1,7 @@
 #include "proxytrace.h"
 
 #include "signature.h"
-#include "support/words.h"
+#include "support/safe_text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -103,7 +103,8 @@ void hg_render_proxytrace(FILE *out, struct hg_evidence *evidence, size_t finish
     if (process->rank >= 0)
         fprintf(out, "[rank%d]: ", process->rank);
     if (process->host[0])
-        fprintf(out, "%s:%d:%d [0] ", process->host, process->pid, process->pid);
+        fprintf(out, "%s:%d:%d [0] ", hg_say_safely(process->host).text, process->pid,
+                process->pid);
     fprintf(out, "commDump for all active ops, from Hangar. A ? is a field that it cannot know.\n");
     size_t first = history->count;
     while (first > 0 && finished > 0)

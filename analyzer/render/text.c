@@ -1,7 +1,8 @@
 #include "render.h"
 
+#include "support/safe_text.h"
+
 #include <string.h>
-#include <unistd.h>
 
 enum {
     WIDTH = 100,
@@ -102,9 +103,8 @@ static void print_finding(struct page *page, const struct hg_report *report, siz
 }
 
 void hg_render_text(FILE *out, const struct hg_report *report) {
-    const char *no_color = getenv("NO_COLOR");
     struct page page = {out, MIN_LABEL, "", "", "", "", ""};
-    if (isatty(fileno(out)) && !(no_color && *no_color))
+    if (hg_wants_colour(out))
         page = (struct page){out,       MIN_LABEL, "\033[1;31m", "\033[1;32m",
                              "\033[1m", "\033[2m", "\033[0m"};
     if (!report->findings.count) {
