@@ -3,11 +3,8 @@
 #pragma once
 
 #include "attempts.h"
+#include "support/bounds.h"
 #include "support/words.h"
-
-enum {
-    HG_MAX_RANKS = 1 << 21
-};
 
 // One rank's place in one communicator.
 struct hg_member {

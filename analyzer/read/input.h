@@ -2,12 +2,10 @@
 // its ASCII.
 #pragma once
 
-#include "text.h"
+#include "support/bounds.h"
 
 #include <stdint.h>
 #include <zstd.h>
-
-#define HG_MAX_INPUT_BYTES ((size_t)1 << 30)
 
 struct hg_input {
     const char *path;
