@@ -11,9 +11,12 @@ static const char *const verdict_names[] = {
     "config_skew", "network_stall", "library_stall", "init_stall", "teardown_stall",
     "straggler",   "inconclusive",  "healthy"};
 static const char *const confidence_names[] = {"low", "medium", "high"};
+static const char *const state_names[] = {"unseen",  "dead",   "frozen",  "exited",
+                                          "outside", "queued", "waiting", "working"};
 
 const struct hg_names hg_verdicts = {verdict_names, HG_COUNT(verdict_names)};
 const struct hg_names hg_confidences = {confidence_names, HG_COUNT(confidence_names)};
+const struct hg_names hg_rank_states = {state_names, HG_COUNT(state_names)};
 
 struct hg_finding *hg_add_finding(struct hg_report *report, enum hg_verdict kind,
                                   enum hg_confidence confidence, const char *format, ...) {
@@ -95,5 +98,8 @@ void hg_report_free(struct hg_report *report) {
     free(report->culprits.items);
     hg_strings_free(&report->ruled_out);
     hg_strings_free(&report->notes);
+    hg_strings_free(&report->bad_hosts);
+    hg_strings_free(&report->host_notes);
+    free(report->statuses);
     *report = (struct hg_report){0};
 }

@@ -65,6 +65,28 @@ struct hg_finding {
     // The operation that it is about, if any.
     const struct hg_group *group;
     struct hg_op op;
+    uint64_t origin_seq; // where that lane fell out of step, if an operation was skipped or added
+};
+
+enum hg_rank_state {
+    HG_RANK_UNSEEN, // it left no evidence from the time of the hang
+    HG_RANK_DEAD,
+    HG_RANK_FROZEN,
+    HG_RANK_EXITED,
+    HG_RANK_OUTSIDE, // nothing of its own is unfinished
+    HG_RANK_QUEUED,  // stuck before its GPU has reached the operation
+    HG_RANK_WAITING, // stuck in it
+    HG_RANK_WORKING, // in it for no longer than is usual
+};
+
+extern const struct hg_names hg_rank_states;
+
+struct hg_rank_status {
+    enum hg_rank_state state;
+    const struct hg_finding *cause; // the first that blames it, or NULL
+    const struct hg_member *member; // of its unfinished operation; NULL if it has none
+    struct hg_op op;
+    uint64_t age_us; // of that operation's wait, or else since its last progress
 };
 
 struct hg_report {
@@ -73,6 +95,9 @@ struct hg_report {
     HG_ARRAY(struct hg_finding *) findings;
     hg_strings ruled_out;
     hg_strings notes; // coverage, and what the evidence cannot show
+    hg_strings bad_hosts;
+    hg_strings host_notes;           // why the hosts of other culprits are not among them
+    struct hg_rank_status *statuses; // by rank
     int ranks, ranks_with_evidence;
     int attempt, attempts;
 };

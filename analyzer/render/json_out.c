@@ -1,0 +1,72 @@
+#include "json_out.h"
+
+#include "support/safe_text.h"
+
+struct json_object *hg_new_object(void) {
+    return hg_must(json_object_new_object());
+}
+
+struct json_object *hg_put(struct json_object *parent, const char *key, struct json_object *value) {
+    if (key)
+        json_object_object_add(parent, key, hg_must(value));
+    else
+        json_object_array_add(parent, hg_must(value));
+    return value;
+}
+
+struct json_object *hg_put_object(struct json_object *parent, const char *key) {
+    return hg_put(parent, key, json_object_new_object());
+}
+
+struct json_object *hg_put_array(struct json_object *parent, const char *key) {
+    return hg_put(parent, key, json_object_new_array());
+}
+
+void hg_put_text(struct json_object *parent, const char *key, const char *text) {
+    char *safe = hg_safe_format("%s", text ? text : "");
+    hg_put(parent, key, json_object_new_string(safe));
+    free(safe);
+}
+
+void hg_put_number(struct json_object *parent, const char *key, int64_t number) {
+    hg_put(parent, key, json_object_new_int64(number));
+}
+
+void hg_put_flag(struct json_object *parent, const char *key, bool flag) {
+    if (flag)
+        hg_put(parent, key, json_object_new_boolean(true));
+}
+
+void hg_put_strings(struct json_object *parent, const char *key, const hg_strings *strings) {
+    struct json_object *array = hg_put_array(parent, key);
+    HG_EACH(string, *strings)
+        hg_put_text(array, NULL, *string);
+}
+
+void hg_put_runs(struct json_object *parent, const char *key, const hg_ranks *numbers) {
+    enum {
+        SHORTEST_RUN = 4
+    };
+    struct json_object *array = hg_put_array(parent, key);
+    for (size_t at = 0; at < numbers->count;) {
+        const int *items = numbers->items + at;
+        size_t length = 1, left = numbers->count - at;
+        int64_t step = left > 1 ? (int64_t)items[1] - items[0] : 0;
+        while (length < left && (int64_t)items[length] - items[length - 1] == step)
+            length++;
+        if (length < SHORTEST_RUN) {
+            hg_put_number(array, NULL, numbers->items[at++]);
+            continue;
+        }
+        struct json_object *run = hg_put_array(array, NULL);
+        hg_put_number(run, NULL, items[0]);
+        hg_put_number(run, NULL, (int64_t)length);
+        hg_put_number(run, NULL, step);
+        at += length;
+    }
+}
+
+const char *hg_json_line(struct json_object *json) {
+    return hg_must((void *)json_object_to_json_string_ext(
+        json, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE));
+}
