@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include "help.h"
 #include "support/words.h"
 
 #include <stdarg.h>
@@ -18,15 +19,32 @@ int hg_usage_error(const struct hg_command *command, const char *format, ...) {
     return HG_EXIT_USAGE;
 }
 
-static int print_help(const struct hg_command *command) {
-    printf("Usage: hangar %s [OPTION...] %s\n\n%s.\n\nOptions:\n", command->name, command->operands,
-           command->summary);
-    for (const struct hg_option *option = command->options; option->name; option++)
-        printf("  --%-18s %s%s\n",
-               hg_words("%s %s", option->name, option->argument ? option->argument : "").text,
-               option->help, option->variable ? hg_words(" (%s)", option->variable).text : "");
-    printf("  --%-18s %s\n\n%s", "help", "Print this text", command->details);
-    return HG_EXIT_OK;
+// A beginning is a likelier slip than any other, so it wins.
+static void consider(const char **best, const char *typed, const char *known) {
+    bool begun = *typed && (hg_starts_with(known, typed) || hg_starts_with(typed, known));
+    if (begun ? !*best || !hg_starts_with(*best, typed) : !*best && hg_is_near_miss(typed, known))
+        *best = known;
+}
+
+const struct hg_command *hg_find_command(const char *name) {
+    const char *meant = NULL, *bare = name + strspn(name, "-");
+    for (const struct hg_command *const *command = hg_commands; *command; command++) {
+        if (strcmp(name, (*command)->name) == 0)
+            return *command;
+        consider(&meant, bare, (*command)->name);
+    }
+    if (bare != name) {
+        meant = NULL;
+        consider(&meant, bare, "version");
+        consider(&meant, bare, "help");
+        hg_usage_error(NULL, "there is no option %s. %s", name,
+                       meant ? hg_words("Did you mean --%s?", meant).text
+                             : "A command comes before its options.");
+    } else {
+        hg_usage_error(NULL, "there is no command '%s'.%s", name,
+                       meant ? hg_words(" Did you mean '%s'?", meant).text : "");
+    }
+    return NULL;
 }
 
 static int find_option(const struct hg_command *command, const char *name) {
@@ -37,10 +55,17 @@ static int find_option(const struct hg_command *command, const char *name) {
 }
 
 static int refuse_option(const struct hg_command *command, const char *argument, const char *name) {
+    const char *meant = NULL;
     for (const struct hg_option *option = command->options; option->name; option++)
-        if (hg_is_near_miss(name, option->name))
-            return hg_usage_error(command, "there is no option %s. Did you mean --%s?", argument,
-                                  option->name);
+        consider(&meant, name, option->name);
+    consider(&meant, name, "help");
+    if (meant)
+        return hg_usage_error(command, "there is no option %s. Did you mean --%s?", argument,
+                              meant);
+    for (const struct hg_command *const *other = hg_commands; *other; other++)
+        if (find_option(*other, name) >= 0)
+            return hg_usage_error(command, "there is no option %s here. `hangar %s` has one.",
+                                  argument, (*other)->name);
     return hg_usage_error(command, "there is no option %s.", argument);
 }
 
@@ -77,7 +102,9 @@ int hg_invoke(const struct hg_command *command, int count, char **arguments) {
         } else if (strcmp(argument, "--") == 0) {
             options_over = true;
         } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
-            return print_help(command);
+            return hg_print_help(command);
+        } else if (strcmp(argument, "--version") == 0) {
+            return hg_print_version();
         } else if (!(taken = take_option(&invocation, arguments + at))) {
             return HG_EXIT_USAGE;
         }
@@ -98,6 +125,16 @@ bool hg_number_option(const struct hg_invocation *invocation, const char *name, 
         return true;
     hg_usage_error(invocation->command, "--%s is '%s', but must be a number from %ld to %ld.", name,
                    text, low, high);
+    return false;
+}
+
+bool hg_duration_option(const struct hg_invocation *invocation, const char *name,
+                        uint64_t *duration_us) {
+    const char *text = hg_option(invocation, name);
+    if (!text || hg_parse_duration(text, duration_us))
+        return true;
+    hg_usage_error(invocation->command,
+                   "--%s is '%s', but must be a duration such as 30, 90s or 5m.", name, text);
     return false;
 }
 

@@ -15,10 +15,11 @@ struct hg_option {
     const char *argument; // its name in the help; NULL for a switch
     const char *help;
     const char *variable; // the setting that it sets, if it is one
+    const char *choices;  // values for completion, between spaces
 };
 
 enum {
-    HG_MAX_OPTIONS = 16
+    HG_MAX_OPTIONS = 32
 };
 
 struct hg_invocation {
@@ -36,10 +37,17 @@ struct hg_command {
     const struct hg_option *options; // ends with an empty one
     bool runs_program;               // its first operand ends the options
     int (*run)(const struct hg_invocation *invocation);
+    const char *choices; // operands for completion, between spaces
 };
 
 extern const struct hg_command hg_run_command, hg_analyze_command, hg_dump_command, hg_show_command,
-    hg_demo_command, hg_demo_rank_command;
+    hg_demo_command, hg_demo_rank_command, hg_help_command, hg_manual_command,
+    hg_completion_command;
+
+// Those that users are told of. Ends with NULL.
+extern const struct hg_command *const hg_commands[];
+// NULL, with a message, if there is none.
+const struct hg_command *hg_find_command(const char *name);
 
 // Parses the arguments after the command's name, and runs it or prints its help.
 int hg_invoke(const struct hg_command *command, int count, char **arguments);
@@ -50,6 +58,9 @@ const char *hg_option(const struct hg_invocation *invocation, const char *name);
 // bounds.
 bool hg_number_option(const struct hg_invocation *invocation, const char *name, long low, long high,
                       long *value);
+// Likewise, for a time such as "90s" or "5m".
+bool hg_duration_option(const struct hg_invocation *invocation, const char *name,
+                        uint64_t *duration_us);
 
 // Prints the message and where to find help. Returns HG_EXIT_USAGE.
 HG_PRINTF(2) int hg_usage_error(const struct hg_command *command, const char *format, ...);

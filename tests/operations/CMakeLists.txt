@@ -1,0 +1,1 @@
+hangar_python_test(conventions)
