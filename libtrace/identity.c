@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 // The innermost launcher first: torchrun under srun sets both its own and Slurm's.
-static const struct {
-    const char *rank, *size;
+static const struct launcher {
+    const char *rank, *size, *step;
 } launchers[] = {
     {"RANK", "WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
     {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_NTASKS"},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_ID"},
 };
 
 // Only these two lists are stored: any other variable may hold a secret.
@@ -77,6 +77,10 @@ static const char *const informative[] = {
     "TORCH_NCCL_BLOCKING_WAIT",
     "TORCHELASTIC_RESTART_COUNT",
     "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_NUM_NODES",
     "SLURMD_NODENAME",
 };
 
@@ -106,34 +110,35 @@ static int number_from(const char *variable) {
     return hg_parse_int(getenv(variable), 0, INT_MAX, &value) ? (int)value : -1;
 }
 
-static int read_launcher(int *world_size) {
-    for (size_t i = 0; i < HG_COUNT(launchers); i++) {
-        int rank = number_from(launchers[i].rank);
-        if (rank >= 0) {
-            *world_size = number_from(launchers[i].size);
-            return rank;
-        }
-    }
-    *world_size = -1;
-    return -1;
+static const struct launcher *find_launcher(void) {
+    for (size_t i = 0; i < HG_COUNT(launchers); i++)
+        if (number_from(launchers[i].rank) >= 0)
+            return &launchers[i];
+    return NULL;
 }
 
 int hg_launcher_rank(void) {
-    int world_size;
-    return read_launcher(&world_size);
+    const struct launcher *launcher = find_launcher();
+    return launcher ? number_from(launcher->rank) : -1;
 }
 
-static void read_launch(struct hg_process *process) {
-    static const char *const parts[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
-                                        "MASTER_PORT"};
+// Only what is equal on every node. torchrun's restart count is not, and a step names the launch
+// only if srun numbers the ranks: another launcher may take one step for each node.
+void hg_read_launch(struct hg_process *process) {
+    const struct launcher *launcher = find_launcher();
+    const char *const parts[] = {
+        "SLURM_JOB_ID", "SLURM_RESTART_COUNT", launcher ? launcher->step : NULL,
+        "MASTER_PORT",  "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
     char launch[sizeof process->launch] = "";
     for (size_t i = 0; i < HG_COUNT(parts); i++) {
-        const char *value = getenv(parts[i]);
+        const char *value = parts[i] ? getenv(parts[i]) : NULL;
         size_t used = strlen(launch);
         if (value)
             snprintf(launch + used, sizeof launch - used, "%s%s", used ? "/" : "", value);
     }
     HG_SET_TEXT(process->launch, launch);
+    process->rank = hg_launcher_rank();
+    process->world_size = launcher ? number_from(launcher->size) : -1;
 }
 
 // Copies the rest of the line that follows `label` in a small file.
@@ -187,9 +192,8 @@ void hg_identify(struct hg_ring_header *header, const struct hg_settings *settin
     read_line("/proc/cpuinfo", "model name\t: ", process->cpu, sizeof process->cpu);
     read_line("/proc/sys/kernel/random/boot_id", "", process->clock, sizeof process->clock);
     read_line("/proc/self/comm", "", process->name, sizeof process->name);
-    process->rank = read_launcher(&process->world_size);
     process->timeout_us = settings->timeout_us;
-    read_launch(process);
+    hg_read_launch(process);
 
     struct hg_process_status status;
     if (hg_read_process_status(getpid(), &status))

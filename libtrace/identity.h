@@ -7,6 +7,9 @@
 // Fills in a new ring's header.
 void hg_identify(struct hg_ring_header *header, const struct hg_settings *settings);
 
+// Fills in `rank`, `world_size` and `launch` from this process's environment.
+void hg_read_launch(struct hg_process *process);
+
 // The launcher's rank for this process, or -1.
 int hg_launcher_rank(void);
 

@@ -1,5 +1,6 @@
 #include "attempts.h"
 
+#include "job.h"
 #include "signature.h"
 
 #include <string.h>
@@ -73,14 +74,33 @@ struct cluster {
     struct cluster *parent;
     hg_evidence_list processes;
     struct hg_map launcher_ranks;
+    struct hg_map agents; // a process of each torchrun agent, by agent_key
     uint64_t started_us, ended_us;
     bool has_comms;
+    bool has_world; // a communicator of all the launcher's ranks has formed
 };
 
 static struct cluster *root_of(struct cluster *cluster) {
     while (cluster->parent != cluster)
         cluster = cluster->parent = cluster->parent->parent;
     return cluster;
+}
+
+// Each node's agent counts its own restarts, so counts compare only under one agent.
+static uint64_t agent_key(const struct hg_evidence *evidence) {
+    const struct hg_process *process = &evidence->snapshot.process;
+    long local_rank;
+    if (!hg_parse_int(hg_variable(evidence, "LOCAL_RANK").text, 0, INT_MAX, &local_rank))
+        return 0;
+    return hg_hash_bytes((uint64_t)(process->rank - local_rank), process->host,
+                         strlen(process->host));
+}
+
+static bool is_other_restart(const struct cluster *attempt, const struct hg_evidence *evidence) {
+    static const char count[] = "TORCHELASTIC_RESTART_COUNT";
+    const struct hg_evidence *sibling = hg_map_get(&attempt->agents, agent_key(evidence));
+    return sibling &&
+           strcmp(hg_variable(sibling, count).text, hg_variable(evidence, count).text) != 0;
 }
 
 static void add_process(struct cluster *cluster, struct hg_evidence *evidence) {
@@ -90,7 +110,12 @@ static void add_process(struct cluster *cluster, struct hg_evidence *evidence) {
         cluster->started_us = process->started_us;
     cluster->ended_us = HG_MAX(cluster->ended_us, ended_us);
     cluster->has_comms |= evidence->snapshot.comms.count > 0;
+    HG_EACH(comm, evidence->snapshot.comms)
+        cluster->has_world |= comm->id && comm->ready_us && comm->size == process->world_size;
     *ADD(cluster->processes) = evidence;
+    uint64_t agent = agent_key(evidence);
+    if (agent)
+        hg_map_put(&cluster->agents, agent, evidence);
     if (process->rank >= 0)
         hg_map_put(&cluster->launcher_ranks, (uint64_t)process->rank, evidence);
 }
@@ -136,12 +161,14 @@ static bool belong_together(const struct cluster *attempt, const struct cluster 
     const struct hg_process *b = &cluster->processes.items[0]->snapshot.process;
     uint64_t slack_us = strcmp(a->clock, b->clock) == 0 ? HG_SECOND : HG_CLOCK_SLACK_US;
     if (a->rank < 0 || a->world_size != b->world_size || strcmp(a->launch, b->launch) != 0 ||
+        (attempt->has_world && cluster->has_world) ||
         attempt->started_us > cluster->ended_us + slack_us ||
         cluster->started_us > attempt->ended_us + slack_us)
         return false;
     HG_EACH(evidence, cluster->processes) {
         int rank = (*evidence)->snapshot.process.rank;
-        if (rank < 0 || hg_map_get(&attempt->launcher_ranks, (uint64_t)rank))
+        if (rank < 0 || hg_map_get(&attempt->launcher_ranks, (uint64_t)rank) ||
+            is_other_restart(attempt, *evidence))
             return false;
     }
     return true;
@@ -200,6 +227,7 @@ hg_attempts hg_find_attempts(struct hg_dossier *dossier) {
     for (size_t i = 0; i < processes.count; i++) {
         free(clusters[i].processes.items);
         hg_map_free(&clusters[i].launcher_ranks);
+        hg_map_free(&clusters[i].agents);
     }
     free(clusters);
     free(placed.items);

@@ -1,0 +1,15 @@
+// How a job is spread over nodes, as its launcher tells.
+#pragma once
+
+#include "job.h"
+
+enum hg_spread {
+    HG_SPREAD_UNKNOWN,
+    HG_ONE_NODE,
+    HG_SEVERAL_NODES,
+};
+
+enum hg_spread hg_spread_of(const struct hg_job *job);
+
+// Whether the evidence may be one node's own folder. Then the silence of other ranks means nothing.
+bool hg_may_be_one_nodes_part(const struct hg_job *job);
