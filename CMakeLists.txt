@@ -18,6 +18,7 @@ add_subdirectory(kernels)
 add_subdirectory(interposer)
 add_subdirectory(analyzer)
 add_subdirectory(examples)
+add_subdirectory(packaging)
 
 if(HANGAR_TESTS)
   enable_testing()

@@ -1,7 +1,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-.PHONY: all deps demo test bench lint clean
+.PHONY: all deps demo test bench package lint clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -22,6 +22,9 @@ test: deps
 
 bench: all
 	python3 tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
+
+package: all
+	cpack --config $(BUILD)/CPackConfig.cmake -B dist
 
 lint:
 	scripts/install-packages lint

@@ -19,11 +19,13 @@ endfunction()
 
 # Static archives come first: the preloaded library must not bring a second json-c or zstd into a
 # job, and cluster nodes often have neither.
-function(hangar_find_library target header library package)
+function(hangar_find_library target header library debian fedora)
   find_path(${target}_INCLUDE ${header})
   find_library(${target}_LIBRARY NAMES lib${library}.a ${library})
   if(NOT ${target}_INCLUDE OR NOT ${target}_LIBRARY)
-    message(FATAL_ERROR "${library} was not found. Install ${package}, or run `make deps`.")
+    set(missing_debian "${missing_debian} ${debian}" PARENT_SCOPE)
+    set(missing_fedora "${missing_fedora} ${fedora}" PARENT_SCOPE)
+    return()
   endif()
   if(ARGN) # functions that the preloaded library calls
     hangar_fit_for_shared_library(${target}_LIBRARY ${library} "${ARGN}")
@@ -33,11 +35,18 @@ function(hangar_find_library target header library package)
   target_link_libraries(${target} INTERFACE ${${target}_LIBRARY})
 endfunction()
 
-hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev
+hangar_find_library(hangar_json json-c/json.h json-c libjson-c-dev json-c-devel
                     json_tokener_parse json_object_to_json_string_ext)
-hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev ZSTD_compressStream2 ZSTD_decompress)
+hangar_find_library(hangar_zstd zstd.h zstd libzstd-dev libzstd-devel
+                    ZSTD_compressStream2 ZSTD_decompress)
 # For the command only: the archive that distributions ship cannot go into a shared library.
-hangar_find_library(hangar_zlib zlib.h z zlib1g-dev)
+hangar_find_library(hangar_zlib zlib.h z zlib1g-dev zlib-devel)
+if(missing_debian)
+  message(FATAL_ERROR "Libraries that Hangar is built with are missing. Install them, and try again:\n"
+                      "  Debian, Ubuntu:  apt-get install${missing_debian}\n"
+                      "  Fedora, RHEL:    dnf install${missing_fedora}\n"
+                      "For libraries in another place, set CMAKE_PREFIX_PATH.")
+endif()
 
 # Optional. With them, the tests check our declarations against NVIDIA's.
 find_package(CUDAToolkit QUIET)

@@ -1,0 +1,26 @@
+# The tarball and the .deb. The wheel is described in pyproject.toml.
+set(CPACK_GENERATOR TGZ)
+find_program(HANGAR_SHLIBDEPS dpkg-shlibdeps)
+if(HANGAR_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+
+set(CPACK_PACKAGE_VENDOR Hangar)
+set(CPACK_PACKAGE_FILE_NAME hangar-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DESCRIPTION "When a job goes silent, Hangar names the guilty rank, the operation
+and the cause. It works on stock NCCL with no change to the job.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_SOURCE_GENERATOR "")
+# Whatever the builder's umask is.
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
+set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The Hangar project" CACHE STRING "The .deb's Maintainer field")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# With no shlibs file, the package never claims to provide libnccl.so.2.
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS OFF)
+
+include(CPack)
