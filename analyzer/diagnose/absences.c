@@ -2,6 +2,7 @@
 #include "activity.h"
 #include "describe.h"
 #include "graph.h"
+#include "model/nodes.h"
 
 #include <string.h>
 
@@ -87,10 +88,11 @@ static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *rank
                                          const struct hg_wait *wait) {
     struct hg_words who = hg_say_ranks(ranks);
     struct hg_finding *finding;
-    if (2 * c->job->ranks_with_evidence < c->job->rank_count) {
-        finding = hg_add_finding(
-            c->report, HG_INCONCLUSIVE, HG_LOW,
-            "these ranks wait for others, and most of the job left no evidence here");
+    bool most_unseen = 2 * c->job->ranks_with_evidence < c->job->rank_count;
+    if (most_unseen || hg_may_be_one_nodes_part(c->job)) {
+        finding = hg_add_finding(c->report, HG_INCONCLUSIVE, HG_LOW,
+                                 "these ranks wait for others, and %s left no evidence here",
+                                 most_unseen ? "most of the job" : "the other nodes");
         hg_add_fact(finding, "unseen", "%s", who.text);
         hg_set_action(
             finding,

@@ -1,6 +1,7 @@
 #include "diagnose.h"
 
 #include "case.h"
+#include "roll_call.h"
 #include "skew.h"
 
 #include <inttypes.h>
@@ -130,6 +131,8 @@ void hg_diagnose(struct hg_job *job, struct hg_report *report) {
     rule_out(&c);
     note_coverage(&c);
     hg_report_conclude(report);
+    hg_call_roll(&c);
+    hg_find_bad_hosts(job, report);
     free_case(&c);
 }
 

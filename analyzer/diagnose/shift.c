@@ -168,6 +168,7 @@ void hg_add_shift_facts(struct hg_finding *finding, const struct hg_shift *shift
     struct hg_lane_view *longer = shift->by > 0 ? usual : suspect;
     const struct hg_op *op = hg_view_op(longer, shift->seq);
     int count = abs(shift->by);
+    finding->origin_seq = shift->seq;
     hg_add_fact(finding, "origin", "rank %d %s %s%s", suspect->member->rank->number,
                 shift->by > 0 ? "skipped" : "has an extra",
                 op ? hg_say_call(longer->member, op).text : "operation",
