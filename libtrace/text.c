@@ -48,6 +48,14 @@ void hg_warn(const char *format, ...) {
     errno = saved;
 }
 
+// These reorder the text around them, break its line, or hide in it.
+static bool is_invisible_control(unsigned code) {
+    return code == 0x61c || code == 0x200b || code == 0x200e || code == 0x200f ||
+           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2060 && code <= 0x206f) ||
+           code == 0xfeff || (code >= 0xfff9 && code <= 0xfffb) ||
+           (code >= 0xe0000 && code <= 0xe007f);
+}
+
 // The length of the printable UTF-8 character at `text`, or 0.
 static size_t printable_length(const unsigned char *text) {
     if (text[0] < 0x80)
@@ -63,7 +71,8 @@ static size_t printable_length(const unsigned char *text) {
     }
     static const unsigned lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
     bool surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    bool valid = code >= lowest[length] && code <= 0x10ffff && !surrogate;
+    return valid && !is_invisible_control(code) ? length : 0;
 }
 
 void hg_copy_text(char *to, size_t size, const char *from) {
