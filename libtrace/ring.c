@@ -44,7 +44,8 @@ static bool is_usable(const struct hg_ring_shape *shape) {
 
 static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, struct hg_error *error) {
     int flags = ring->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-    void *memory = mmap(NULL, hg_ring_size(shape), PROT_READ | PROT_WRITE, flags, ring->fd, 0);
+    int protection = ring->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
+    void *memory = mmap(NULL, hg_ring_size(shape), protection, flags, ring->fd, 0);
     if (memory == MAP_FAILED)
         return hg_fail(error, "cannot map %s: %s", ring->path, strerror(errno));
     ring->size = hg_ring_size(shape);
@@ -111,7 +112,8 @@ static bool open_file(struct hg_ring *ring, struct hg_error *error) {
     const char *path = ring->path;
     struct stat status;
     struct hg_ring_header header;
-    ring->fd = hg_above_stdio(open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    int mode = ring->read_only ? O_RDONLY : O_RDWR;
+    ring->fd = hg_above_stdio(open(path, mode | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (ring->fd < 0 || fstat(ring->fd, &status) != 0)
         return hg_fail(error, "cannot open %s: %s", path, strerror(errno));
     if (pread(ring->fd, &header, sizeof header, 0) != (ssize_t)sizeof header ||
@@ -125,13 +127,22 @@ static bool open_file(struct hg_ring *ring, struct hg_error *error) {
     return map(ring, &header.shape, error);
 }
 
-bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error) {
-    *ring = (struct hg_ring){.fd = -1};
+static bool open_ring(struct hg_ring *ring, const char *path, bool read_only,
+                      struct hg_error *error) {
+    *ring = (struct hg_ring){.fd = -1, .read_only = read_only};
     snprintf(ring->path, sizeof ring->path, "%s", path);
     if (open_file(ring, error))
         return true;
     hg_ring_close(ring);
     return false;
+}
+
+bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error) {
+    return open_ring(ring, path, false, error);
+}
+
+bool hg_ring_open_read_only(struct hg_ring *ring, const char *path, struct hg_error *error) {
+    return open_ring(ring, path, true, error);
 }
 
 void hg_ring_close(struct hg_ring *ring) {

@@ -91,6 +91,7 @@ struct hg_ring {
     char *inspection;
     size_t size;
     int fd; // -1 for a ring in memory
+    bool read_only;
     char path[PATH_MAX];
 };
 
@@ -105,6 +106,7 @@ void hg_ring_publish(struct hg_ring *ring);
 
 // Maps another process's ring. Never our own: closing it would drop the lock that shows we live.
 bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error);
+bool hg_ring_open_read_only(struct hg_ring *ring, const char *path, struct hg_error *error);
 void hg_ring_close(struct hg_ring *ring);
 
 static inline uint64_t hg_ring_now(const struct hg_ring *ring) {

@@ -61,14 +61,15 @@ enum hg_fate hg_observe(struct hg_ring *ring) {
     struct hg_ring_header *header = ring->header;
     struct sighting seen = look(ring);
     if (seen.gone) {
-        if (seen.visible && seen.status.state == 'Z')
+        if (seen.visible && seen.status.state == 'Z' && !ring->read_only)
             hg_note_wait_status(ring, seen.status.wait_status);
         return HG_LOAD(header->process.fate) == HG_EXITED ? HG_EXITED : HG_DEAD;
     }
     bool stopped = seen.visible && (seen.status.state == 'T' || seen.status.state == 't');
     if (seen.silence_us < (stopped ? STOPPED_AFTER_US : SILENT_AFTER_US))
         return HG_LOAD(header->process.fate);
-    HG_STORE(header->frozen_heartbeat_us, seen.heartbeat_us);
+    if (!ring->read_only)
+        HG_STORE(header->frozen_heartbeat_us, seen.heartbeat_us);
     return HG_FROZEN;
 }
 

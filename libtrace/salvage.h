@@ -6,7 +6,7 @@
 #define HG_HEARTBEAT_PERIOD_US (100 * HG_MS)
 
 // Also notes in the ring what only an outsider can see, such as a freeze or a zombie's signal, so
-// that the last dump of that process still tells it.
+// that the last dump of that process still tells it. A read-only ring gets no notes.
 enum hg_fate hg_observe(struct hg_ring *ring);
 
 // A process that has begun to exit can still hang, and is not gone until it has ended.
