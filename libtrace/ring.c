@@ -42,8 +42,9 @@ static bool is_usable(const struct hg_ring_shape *shape) {
     return true;
 }
 
-static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, struct hg_error *error) {
-    int flags = ring->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, int extra_flags,
+                struct hg_error *error) {
+    int flags = extra_flags | (ring->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
     int protection = ring->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
     void *memory = mmap(NULL, hg_ring_size(shape), protection, flags, ring->fd, 0);
     if (memory == MAP_FAILED)
@@ -84,7 +85,8 @@ bool hg_ring_create(struct hg_ring *ring, const char *path, const struct hg_ring
                     struct hg_error *error) {
     *ring = (struct hg_ring){.fd = -1};
     snprintf(ring->path, sizeof ring->path, "%s", path ? path : "a ring in memory");
-    if ((path && !create_file(ring, hg_ring_size(shape), error)) || !map(ring, shape, error)) {
+    if ((path && !create_file(ring, hg_ring_size(shape), error)) ||
+        !map(ring, shape, path ? MAP_POPULATE : 0, error)) {
         if (ring->fd >= 0)
             unlink(ring->path);
         hg_ring_close(ring);
@@ -124,7 +126,7 @@ static bool open_file(struct hg_ring *ring, struct hg_error *error) {
                        header.version, HG_RING_VERSION);
     if (!is_usable(&header.shape) || hg_ring_size(&header.shape) > (size_t)status.st_size)
         return hg_fail(error, "%s is shorter than its header says", path);
-    return map(ring, &header.shape, error);
+    return map(ring, &header.shape, 0, error);
 }
 
 static bool open_ring(struct hg_ring *ring, const char *path, bool read_only,
