@@ -105,7 +105,7 @@ struct hg_part *hg_launch_add(struct hg_ring *ring, struct hg_thread *thread,
     thread->op = *op;
     thread->op.thread = hg_thread_id();
     thread->op.site = site_of(ring, caller);
-    thread->op.called_us = hg_ring_now(ring);
+    thread->op.called_us = hg_ring_stamp(ring);
     if (!part->graph) {
         append(ring, thread, part, &thread->op);
         if (moves_data && ring->header->process.plugin_version == 4)
@@ -158,7 +158,7 @@ void hg_launch_begin(struct hg_ring *ring, struct hg_thread *thread) {
         else if (part->comm->gpu)
             part->mark = hg_mark_begin(part->comm->gpu, part->stream);
         else
-            hg_record_chain_state(ring, part->first, HG_STARTED, hg_ring_now(ring));
+            hg_record_chain_state(ring, part->first, HG_STARTED, hg_ring_stamp(ring));
     }
 }
 
@@ -169,7 +169,7 @@ static void lose_track(struct hg_ring *ring, struct hg_part *part, uint64_t now_
 }
 
 static void finish(struct hg_ring *ring, struct hg_part *part, ncclResult_t result) {
-    uint64_t now_us = hg_ring_now(ring);
+    uint64_t now_us = hg_ring_stamp(ring);
     bool on_gpu = hg_moves_data(part->kind) && part->comm->gpu && !part->graph;
     if (part->graph)
         hg_graph_end_part(part, result == ncclSuccess);

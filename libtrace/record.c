@@ -6,7 +6,8 @@
 #include <zstd.h>
 
 enum {
-    MAX_PROBES = 64
+    MAX_PROBES = 64,
+    CACHE_LINE = 64,
 };
 
 static bool is_closed(const struct hg_comm *comm) {
@@ -66,10 +67,16 @@ void hg_record_comm_outcome(struct hg_ring *ring, const struct hg_comm *comm,
     }
 }
 
+// Where a table of that size may hold the key. By multiplying, since dividing is slow.
+static uint32_t place_of(uint64_t key, uint32_t probe, uint32_t size) {
+    uint64_t hash = (key ^ key >> 29) * HG_HASH_BASE >> 32;
+    uint32_t place = (uint32_t)(hash * size >> 32) + probe;
+    return place < size ? place : place % size;
+}
+
 uint32_t hg_find_site(const struct hg_ring *ring, uint64_t key) {
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        const struct hg_site_slot *slot =
-            &ring->sites[(hg_mix(0, key) + probe) % ring->shape.sites];
+        const struct hg_site_slot *slot = &ring->sites[place_of(key, probe, ring->shape.sites)];
         uint64_t found = HG_LOAD(slot->key);
         if (found == key || found == 0)
             return HG_LOAD(slot->site.number);
@@ -79,7 +86,7 @@ uint32_t hg_find_site(const struct hg_ring *ring, uint64_t key) {
 
 uint32_t hg_record_site(struct hg_ring *ring, uint64_t key, const struct hg_site *site) {
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        uint32_t index = (uint32_t)((hg_mix(0, key) + probe) % ring->shape.sites);
+        uint32_t index = place_of(key, probe, ring->shape.sites);
         struct hg_site_slot *slot = &ring->sites[index];
         uint64_t unused = 0;
         if (!HG_CLAIM(slot->key, unused, key))
@@ -97,9 +104,8 @@ uint32_t hg_record_site(struct hg_ring *ring, uint64_t key, const struct hg_site
 
 // Finds or adds a counter. NULL if its part of the table is full.
 static struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
-    uint64_t start = hg_mix(0, key);
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        struct hg_counter *counter = &ring->counters[(start + probe) % ring->shape.counters];
+        struct hg_counter *counter = &ring->counters[place_of(key, probe, ring->shape.counters)];
         uint64_t found = HG_LOAD(counter->key);
         if (found == key)
             return &counter->lane;
@@ -107,7 +113,7 @@ static struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
             break;
     }
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        struct hg_counter *counter = &ring->counters[(start + probe) % ring->shape.counters];
+        struct hg_counter *counter = &ring->counters[place_of(key, probe, ring->shape.counters)];
         uint64_t found = HG_LOAD(counter->key);
         if (found <= FREED_COUNTER && HG_CLAIM(counter->key, found, key))
             return &counter->lane;
@@ -166,6 +172,9 @@ static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
         uint64_t old = HG_LOAD(slot->op.id);
         bool reusable = old == 0 || (old != HG_ID_BUSY && HG_LOAD(slot->retired));
         if (reusable && HG_CLAIM(slot->op.id, old, HG_ID_BUSY)) {
+            // A lap ago is long enough for the cache to have lost the next slot.
+            for (size_t at = sizeof *slot; at <= 2 * sizeof *slot; at += CACHE_LINE)
+                __builtin_prefetch((char *)slot + at, true);
             slot->next = 0;
             slot->retired = slot->graph_step = 0;
             return hg_slots_publish(&slot->op, op, sizeof *op, op->id, index);
@@ -217,13 +226,6 @@ void hg_record_rejection(struct hg_ring *ring, struct hg_comm *comm, hg_ref ref,
     }
 }
 
-struct hg_op_slot *hg_find_op(const struct hg_ring *ring, hg_ref ref) {
-    if (!ref || hg_ref_slot(ref) >= ring->shape.ops)
-        return NULL;
-    struct hg_op_slot *slot = &ring->ops[hg_ref_slot(ref)];
-    return HG_LOAD(slot->op.id) == hg_ref_id(ref) ? slot : NULL;
-}
-
 // An abort on one thread can meet a completion on another. Whoever sets the end time has won.
 static bool claim_end(struct hg_op *op, uint64_t now_us) {
     uint64_t unset = 0;
@@ -256,6 +258,11 @@ void hg_record_state(struct hg_ring *ring, hg_ref ref, enum hg_state state, uint
     uint8_t seen = HG_LOAD(op->state);
     if (seen >= state)
         return;
+    // Two threads' readings, or the two clocks', may be out of order.
+    uint64_t before_us = seen == HG_STARTED    ? HG_LOAD(op->started_us)
+                         : seen == HG_ENQUEUED ? HG_LOAD(op->enqueued_us)
+                                               : op->called_us;
+    now_us = HG_MAX(now_us, before_us);
     if (seen < HG_ENQUEUED)
         HG_STORE(op->enqueued_us, now_us);
     if (seen < HG_STARTED && state >= HG_STARTED)

@@ -2,6 +2,7 @@
 // that one communicator's operations come from one thread at a time, as NCCL itself requires.
 #pragma once
 
+#include "quick_clock.h"
 #include "ring.h"
 
 // Names a record by id and slot, so that it stays harmless once the slot is reused. 0 names none.
@@ -9,6 +10,15 @@ typedef uint64_t hg_ref;
 
 static inline uint64_t hg_ref_id(hg_ref ref) {
     return ref >> HG_SLOT_BITS;
+}
+
+static inline uint32_t hg_ref_slot(hg_ref ref) {
+    return ref & ((1U << HG_SLOT_BITS) - 1);
+}
+
+// hg_ring_now for the paths that every operation takes.
+static inline uint64_t hg_ring_stamp(const struct hg_ring *ring) {
+    return hg_quick_clock_us() + ring->header->clock_offset_us;
 }
 
 // Adds a communicator like `model`, in the slot of the longest-closed one if need be. NULL if every
@@ -46,7 +56,12 @@ void hg_record_chain_rejection(struct hg_ring *ring, struct hg_comm *comm, hg_re
 hg_ref hg_next_in_chain(const struct hg_ring *ring, hg_ref ref);
 
 // NULL once the record has been overwritten.
-struct hg_op_slot *hg_find_op(const struct hg_ring *ring, hg_ref ref);
+static inline struct hg_op_slot *hg_find_op(const struct hg_ring *ring, hg_ref ref) {
+    if (!ref || hg_ref_slot(ref) >= ring->shape.ops)
+        return NULL;
+    struct hg_op_slot *slot = &ring->ops[hg_ref_slot(ref)];
+    return HG_LOAD(slot->op.id) == hg_ref_id(ref) ? slot : NULL;
+}
 
 hg_ref hg_record_proxy_op(struct hg_ring *ring, const struct hg_proxy_op *model);
 struct hg_proxy_op *hg_find_proxy_op(const struct hg_ring *ring, hg_ref ref);

@@ -32,7 +32,7 @@ void hg_record_proxy_step(struct hg_ring *ring, hg_ref ref, enum hg_stage stage,
     struct hg_proxy_op *proxy = hg_find_proxy_op(ring, ref);
     if (!proxy || step < proxy->steps_at[stage])
         return;
-    HG_STORE(proxy->stage_us[stage], hg_ring_now(ring));
+    HG_STORE(proxy->stage_us[stage], hg_ring_stamp(ring));
     HG_STORE(proxy->steps_at[stage], step + 1);
 }
 

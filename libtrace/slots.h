@@ -14,7 +14,8 @@ static inline bool hg_slots_admit(struct hg_slot_cursor *cursor, uint32_t capaci
 }
 
 static inline uint32_t hg_slots_next(struct hg_slot_cursor *cursor, uint32_t capacity) {
-    return (uint32_t)((HG_ADD(cursor->next, 1) - 1) % capacity);
+    uint64_t turn = HG_ADD(cursor->next, 1) - 1;
+    return (uint32_t)(capacity & (capacity - 1) ? turn % capacity : turn & (capacity - 1));
 }
 
 // Fills a record that begins with its id, and publishes it.
@@ -23,8 +24,4 @@ static inline hg_ref hg_slots_publish(void *record, const void *model, size_t si
     memcpy((char *)record + sizeof id, (const char *)model + sizeof id, size - sizeof id);
     HG_STORE(*(uint64_t *)record, id);
     return id << HG_SLOT_BITS | slot;
-}
-
-static inline uint32_t hg_ref_slot(hg_ref ref) {
-    return ref & ((1U << HG_SLOT_BITS) - 1);
 }

@@ -155,6 +155,7 @@ static void *run(void *argument) {
     struct hg_ring *ring = argument;
     hg_cupti_ignore_thread();
     for (uint64_t slow_pass_us = 0; !HG_LOAD(stopping); hg_sleep_us(PERIOD_US)) {
+        hg_quick_clock_align();
         bool thoroughly = hg_ring_now(ring) >= slow_pass_us;
         poll_gpu(ring, thoroughly);
         if (thoroughly) {

@@ -57,16 +57,27 @@ static void states_only_advance_and_the_first_ending_wins(void **state) {
     struct fixture *f = *state;
     hg_ref ref = issue(f, f->comm, all_reduce(1));
     const struct hg_op *op = &f->ring.ops[0].op;
-    hg_record_state(&f->ring, ref, HG_STARTED, 20);
-    hg_record_state(&f->ring, ref, HG_ENQUEUED, 30);
-    hg_record_outcome(&f->ring, ref, HG_ABORTED, HG_SUCCESS, 40);
-    hg_record_state(&f->ring, ref, HG_COMPLETED, 50);
-    hg_record_outcome(&f->ring, ref, HG_FAILED, HG_INTERNAL_ERROR, 60);
+    hg_record_state(&f->ring, ref, HG_STARTED, op->called_us + 20);
+    hg_record_state(&f->ring, ref, HG_ENQUEUED, op->called_us + 30);
+    hg_record_outcome(&f->ring, ref, HG_ABORTED, HG_SUCCESS, op->called_us + 40);
+    hg_record_state(&f->ring, ref, HG_COMPLETED, op->called_us + 50);
+    hg_record_outcome(&f->ring, ref, HG_FAILED, HG_INTERNAL_ERROR, op->called_us + 60);
     assert_int_equal(op->state, HG_STARTED);
     assert_int_equal(op->outcome, HG_ABORTED);
-    assert_int_equal(op->enqueued_us, 20);
-    assert_int_equal(op->ended_us, 40);
+    assert_int_equal(op->enqueued_us, op->called_us + 20);
+    assert_int_equal(op->ended_us, op->called_us + 40);
     assert_int_equal(f->ring.header->op_cursor.in_flight, 0);
+}
+
+static void a_state_is_never_dated_before_an_earlier_one(void **state) {
+    struct fixture *f = *state;
+    hg_ref ref = issue(f, f->comm, all_reduce(1));
+    const struct hg_op *op = &f->ring.ops[0].op;
+    hg_record_state(&f->ring, ref, HG_ENQUEUED, op->called_us - 1);
+    hg_record_state(&f->ring, ref, HG_STARTED, op->called_us + 5);
+    hg_record_state(&f->ring, ref, HG_COMPLETED, op->called_us + 3);
+    assert_int_equal(op->enqueued_us, op->called_us);
+    assert_int_equal(op->ended_us, op->called_us + 5);
 }
 
 static void assert_same_collectives(const struct hg_comm *a, const struct hg_comm *b) {
@@ -206,6 +217,7 @@ int main(void) {
         RING_TEST(a_stale_reference_changes_nothing),
         RING_TEST(a_full_ring_drops_records_but_not_counts),
         RING_TEST(states_only_advance_and_the_first_ending_wins),
+        RING_TEST(a_state_is_never_dated_before_an_earlier_one),
         RING_TEST(a_rejection_leaves_no_trace_in_the_lane),
         RING_TEST(a_whole_launch_can_be_taken_back),
         RING_TEST(checkpoints_span_the_whole_life),
