@@ -3,6 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
+SKIPPED = 77  # the exit status of one that cannot run here
+
 
 def spread(samples: Sequence[float], unit: str = "", digits: int = 1) -> str:
     """The median, then the range."""
