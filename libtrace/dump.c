@@ -1,60 +1,16 @@
 #include "dump.h"
 
-#include "dump_file.h"
-#include "fields.h"
 #include "identity.h"
+#include "printer.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <json-c/json.h>
 #include <stdio.h>
 #include <string.h>
 
-// Values are written and freed one at a time, so a dump never holds the whole document.
-static void put_json(struct hg_dump_file *file, struct json_object *json) {
-    const int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    hg_dump_file_put(file, json ? json_object_to_json_string_ext(json, flags) : NULL);
-    json_object_put(json);
-}
-
-static void put_key(struct hg_dump_file *file, const char *before, const char *key) {
-    char text[64];
-    snprintf(text, sizeof text, "%s\"%s\":", before, key);
-    hg_dump_file_put(file, text);
-}
-
-static void put_member(struct hg_dump_file *file, const char *key, struct json_object *value) {
-    put_key(file, ",", key);
-    put_json(file, value);
-}
-
-static void put_records(struct hg_dump_file *file, const char *key, const struct hg_layout *layout,
-                        const void *records, size_t count) {
-    put_key(file, ",", key);
-    hg_dump_file_put(file, "[");
-    for (size_t i = 0; i < count; i++) {
-        hg_dump_file_put(file, i ? "," : "");
-        put_json(file, hg_record_to_json(layout, (const char *)records + i * layout->record_size));
-    }
-    hg_dump_file_put(file, "]");
-}
-
-static void put_columns(struct hg_dump_file *file, const char *before, const char *key,
-                        const struct hg_layout *layout, const void *records, size_t count) {
-    put_key(file, before, key);
-    put_key(file, "{", "length");
-    put_json(file, json_object_new_uint64(count));
-    for (size_t i = 0; i < layout->count; i++) {
-        struct json_object *column = hg_column_to_json(layout, &layout->fields[i], records, count);
-        if (column)
-            put_member(file, layout->fields[i].name, column);
-    }
-    hg_dump_file_put(file, "}");
-}
-
-static struct json_object *environment_to_json(const char *lines) {
-    struct json_object *json = json_object_new_object();
-    while (json && lines && *lines) {
+static void put_environment(struct hg_printer *out, const char *lines) {
+    hg_print_open(out, "environment", '{');
+    while (lines && *lines) {
         char line[512];
         size_t length = strcspn(lines, "\n");
         snprintf(line, sizeof line, "%.*s", (int)length, lines);
@@ -62,70 +18,66 @@ static struct json_object *environment_to_json(const char *lines) {
         char *equals = strchr(line, '=');
         if (equals) {
             *equals = '\0';
-            json_object_object_add(json, line, json_object_new_string(equals + 1));
+            hg_print_text(out, line, equals + 1);
         }
         lines += length + (lines[length] != '\0');
     }
-    return json;
+    hg_print_close(out, '}');
 }
 
-static struct json_object *hashes_to_json(const uint64_t *hashes, size_t count) {
-    struct json_object *json = json_object_new_array();
-    for (size_t i = 0; json && i < count; i++)
-        json_object_array_add(json, hg_hex_to_json(hashes[i]));
-    return json;
+static void put_hashes(struct hg_printer *out, const char *key, const uint64_t *hashes,
+                       size_t count) {
+    hg_print_open(out, key, '[');
+    for (size_t i = 0; i < count; i++)
+        hg_print_hex(out, NULL, hashes[i]);
+    hg_print_close(out, ']');
 }
 
-static void put_checkpoints(struct hg_dump_file *file, const struct hg_snapshot *snapshot) {
-    const char *before = "{";
-    put_key(file, "", "checkpoints");
-    hg_dump_file_put(file, "[");
+static void put_checkpoints(struct hg_printer *out, const struct hg_snapshot *snapshot) {
+    hg_print_open(out, "checkpoints", '[');
     HG_EACH(comm, snapshot->comms) {
         const struct hg_checkpoints *points = &comm->checkpoints;
         if (!points->stride || !comm->collectives.issued)
             continue;
         size_t count = HG_MIN(comm->collectives.issued / points->stride, HG_CHECKPOINTS);
-        put_key(file, before, "comm");
-        put_json(file, json_object_new_uint64(comm->number));
-        put_member(file, "stride", json_object_new_uint64(points->stride));
-        put_member(file, "hashes", hashes_to_json(points->hash, count));
-        put_member(file, "site_hashes", hashes_to_json(points->site_hash, count));
-        hg_dump_file_put(file, "}");
-        before = ",{";
+        hg_print_open(out, NULL, '{');
+        hg_print_number(out, "comm", comm->number);
+        hg_print_number(out, "stride", points->stride);
+        put_hashes(out, "hashes", points->hash, count);
+        put_hashes(out, "site_hashes", points->site_hash, count);
+        hg_print_close(out, '}');
     }
-    hg_dump_file_put(file, "]");
+    hg_print_close(out, ']');
 }
 
 #define RECORDS(layout, array) &(layout), (array).items, (array).count
 
-static void put_first_line(struct hg_dump_file *file, const struct hg_snapshot *snapshot) {
-    hg_dump_file_put(file, "{\"format\":\"" HG_DUMP_FORMAT "\"");
-    put_member(file, "version", json_object_new_int(HG_DUMP_VERSION));
-    put_member(file, "trigger", json_object_new_string(hg_name(&hg_triggers, snapshot->trigger)));
-    put_member(file, "time_us", json_object_new_uint64(snapshot->time_us));
+static void put_first_line(struct hg_printer *out, const struct hg_snapshot *snapshot) {
+    hg_print_text(out, "format", HG_DUMP_FORMAT);
+    hg_print_number(out, "version", HG_DUMP_VERSION);
+    hg_print_text(out, "trigger", hg_name(&hg_triggers, snapshot->trigger));
+    hg_print_number(out, "time_us", snapshot->time_us);
     if (snapshot->only_comm)
-        put_member(file, "only_comm", json_object_new_uint64(snapshot->only_comm));
-    put_member(file, "process", hg_record_to_json(&hg_process_layout, &snapshot->process));
-    put_member(file, "environment", environment_to_json(snapshot->environment));
-    put_records(file, "communicators", RECORDS(hg_comm_layout, snapshot->comms));
-    put_records(file, "peers", RECORDS(hg_peer_layout, snapshot->peers));
-    put_records(file, "pending", RECORDS(hg_op_layout, snapshot->pending));
-    put_records(file, "proxy", RECORDS(hg_proxy_layout, snapshot->proxy));
-    hg_dump_file_put(file, ",\n");
-    hg_dump_file_end_frame(file);
+        hg_print_number(out, "only_comm", snapshot->only_comm);
+    hg_print_record(out, "process", &hg_process_layout, &snapshot->process);
+    put_environment(out, snapshot->environment);
+    hg_print_records(out, "communicators", RECORDS(hg_comm_layout, snapshot->comms));
+    hg_print_records(out, "peers", RECORDS(hg_peer_layout, snapshot->peers));
+    hg_print_records(out, "pending", RECORDS(hg_op_layout, snapshot->pending));
+    hg_print_records(out, "proxy", RECORDS(hg_proxy_layout, snapshot->proxy));
+    hg_print_line_end(out, ",\n");
 }
 
-static void put_second_line(struct hg_dump_file *file, const struct hg_snapshot *snapshot,
+static void put_second_line(struct hg_printer *out, const struct hg_snapshot *snapshot,
                             const struct hg_detail *detail) {
-    put_checkpoints(file, snapshot);
-    put_records(file, "sites", RECORDS(hg_site_layout, detail->sites));
-    put_records(file, "tallies", RECORDS(hg_tally_layout, detail->tallies));
+    put_checkpoints(out, snapshot);
+    hg_print_records(out, "sites", RECORDS(hg_site_layout, detail->sites));
+    hg_print_records(out, "tallies", RECORDS(hg_tally_layout, detail->tallies));
     if (detail->inspection) {
-        put_member(file, "inspected_us", json_object_new_uint64(detail->inspected_us));
-        put_member(file, "inspection", json_object_get(detail->inspection));
+        hg_print_number(out, "inspected_us", detail->inspected_us);
+        hg_print_json(out, "inspection", detail->inspection);
     }
-    hg_dump_file_put(file, ",\n");
-    hg_dump_file_end_frame(file);
+    hg_print_line_end(out, ",\n");
 }
 
 bool hg_dump_write(const char *path, const struct hg_snapshot *snapshot,
@@ -133,11 +85,15 @@ bool hg_dump_write(const char *path, const struct hg_snapshot *snapshot,
     struct hg_dump_file file;
     if (!hg_dump_file_open(&file, path, error))
         return false;
-    put_first_line(&file, snapshot);
-    put_second_line(&file, snapshot, detail);
-    put_columns(&file, "", "history", RECORDS(hg_op_layout, detail->history));
-    put_columns(&file, ",", "proxy_history", RECORDS(hg_proxy_layout, detail->proxy_history));
-    hg_dump_file_put(&file, "}\n");
+    struct hg_printer out = {&file};
+    hg_print_open(&out, NULL, '{');
+    put_first_line(&out, snapshot);
+    hg_dump_file_end_frame(&file);
+    put_second_line(&out, snapshot, detail);
+    hg_dump_file_end_frame(&file);
+    hg_print_columns(&out, "history", RECORDS(hg_op_layout, detail->history));
+    hg_print_columns(&out, "proxy_history", RECORDS(hg_proxy_layout, detail->proxy_history));
+    hg_print_line_end(&out, "}\n");
     return hg_dump_file_close(&file, path, error);
 }
 

@@ -20,6 +20,7 @@ enum hg_form {
 
 struct hg_field {
     const char *name;
+    uint8_t name_length;
     enum hg_form form;
     uint16_t offset;
     uint16_t size;
@@ -35,17 +36,38 @@ struct hg_layout {
 extern const struct hg_layout hg_process_layout, hg_comm_layout, hg_peer_layout, hg_op_layout,
     hg_proxy_layout, hg_site_layout, hg_tally_layout;
 
-// One record as an object. NULL if memory ran out.
-struct json_object *hg_record_to_json(const struct hg_layout *layout, const void *record);
-// Sets every field of the layout. A value of the wrong form reads as if it were left out.
-void hg_record_from_json(const struct hg_layout *layout, struct json_object *json, void *record);
+// These three are for every form but text. An index comes sign-extended.
+static inline uint64_t hg_field_get(const struct hg_field *field, const void *record) {
+    const void *place = (const char *)record + field->offset;
+    switch (field->size) {
+    case sizeof(uint8_t): return *(const uint8_t *)place;
+    case sizeof(uint32_t):
+        return field->form == HG_FORM_INDEX ? (uint64_t)(int64_t) * (const int32_t *)place
+                                            : *(const uint32_t *)place;
+    default: return *(const uint64_t *)place;
+    }
+}
 
-// One field of many records as an array, which compresses far better than objects do.
-// NULL if the field has no column or holds nothing in any record.
-struct json_object *hg_column_to_json(const struct hg_layout *layout, const struct hg_field *field,
-                                      const void *records, size_t count);
-void hg_columns_from_json(const struct hg_layout *layout, struct json_object *columns,
-                          void *records, size_t count);
+static inline void hg_field_set(const struct hg_field *field, void *record, uint64_t value) {
+    void *place = (char *)record + field->offset;
+    switch (field->size) {
+    case sizeof(uint8_t): *(uint8_t *)place = (uint8_t)value; break;
+    case sizeof(uint32_t): *(uint32_t *)place = (uint32_t)value; break;
+    default: *(uint64_t *)place = value;
+    }
+}
+
+// The value of a field that is left out.
+static inline uint64_t hg_field_absent(const struct hg_field *field) {
+    return field->form == HG_FORM_INDEX ? UINT64_MAX : 0;
+}
+
+static inline bool hg_field_has_column(const struct hg_field *field) {
+    return field->form != HG_FORM_TEXT && field->form != HG_FORM_HASH;
+}
+
+// Makes a record with every field left out.
+void hg_record_clear(const struct hg_layout *layout, void *record);
 
 struct json_object *hg_hex_to_json(uint64_t value);
 uint64_t hg_hex_from_json(struct json_object *json);

@@ -1,5 +1,7 @@
 #include "evidence.h"
 
+#include "support/parallel.h"
+
 const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth) {
     if (evidence->deepen && evidence->depth < depth) {
         evidence->deepen(evidence, depth, &evidence->deepen_error);
@@ -8,10 +10,34 @@ const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg
     return &evidence->detail;
 }
 
+struct deepening {
+    hg_evidence_list list;
+    enum hg_depth depth;
+};
+
+static void deepen_one(void *context, size_t index) {
+    const struct deepening *work = context;
+    hg_evidence_detail(work->list.items[index], work->depth);
+}
+
+void hg_deepen_all(const hg_evidence_list *list, enum hg_depth depth) {
+    struct deepening work = {.depth = depth};
+    struct hg_map listed = {0};
+    HG_EACH(evidence, *list) {
+        if ((*evidence)->deepen && (*evidence)->depth < depth &&
+            !hg_map_get(&listed, (uintptr_t)*evidence))
+            hg_map_put(&listed, (uintptr_t)*evidence, *ADD(work.list) = *evidence);
+    }
+    hg_parallel(work.list.count, deepen_one, &work);
+    hg_map_free(&listed);
+    free(work.list.items);
+}
+
 void hg_evidence_free(struct hg_evidence *evidence) {
     hg_snapshot_free(&evidence->snapshot);
     hg_detail_free(&evidence->detail);
     hg_strings_free(&evidence->notes);
+    hg_copy_release(&evidence->copy);
     free(evidence->path);
     free(evidence);
 }

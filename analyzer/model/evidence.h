@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/containers.h"
+#include "support/spool.h"
 
 // What a kind of evidence can tell. Diagnosis concludes nothing from what it cannot.
 struct hg_sight {
@@ -29,6 +30,7 @@ enum hg_depth {
 struct hg_evidence {
     const struct hg_source *source;
     char *path;
+    struct hg_copy copy; // of the file, if it came out of an archive
     struct hg_sight sees;
     struct hg_snapshot snapshot;
     struct hg_detail detail;
@@ -57,6 +59,8 @@ struct hg_dossier {
 
 // The detail, read to at least that depth if the file allows.
 const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth);
+// Reads that far in all of them at once, on several threads. The list may have repeats.
+void hg_deepen_all(const hg_evidence_list *list, enum hg_depth depth);
 
 void hg_evidence_free(struct hg_evidence *evidence);
 // Moves everything out of `from`.

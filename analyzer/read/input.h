@@ -3,19 +3,39 @@
 #pragma once
 
 #include "support/bounds.h"
+#include "support/spool.h"
 
 #include <stdint.h>
+#include <sys/types.h>
 #include <zstd.h>
 
+// What a file on disk has cost. An archive shares its account with all that it holds.
+struct hg_account {
+    uint64_t packed, expanded;
+};
+
+// Bytes from anything but a file: those in memory, or else what `read` gives until it gives 0.
+struct hg_feed {
+    const char *memory;
+    size_t size;
+    size_t (*read)(void *context, char *to, size_t size);
+    void *context;
+    struct hg_account *account; // NULL for one of its own
+};
+
 struct hg_input {
-    const char *path;
-    char *text; // what has been read so far, with a NUL after it
+    const char *path; // its name, which for an archive's member cannot be opened
+    char *text;       // what has been read so far, with a NUL after it
     size_t size;
     bool at_end;
     bool failed; // `error` says why; `text` holds what came before
     struct hg_error error;
 
-    int fd;
+    int fd; // -1 with a feed
+    struct hg_feed feed;
+    const struct hg_copy *copy;
+    uint64_t fed; // bytes so far, still packed
+    struct hg_account *account, own_account;
     size_t capacity;
     ZSTD_DCtx *zstd; // at most one of these two is set
     struct z_stream_s *gzip;
@@ -26,12 +46,24 @@ struct hg_input {
     } encoding;
     uint64_t unpacked; // bytes so far
     bool in_frame;
-    char packed[16 << 10];
     ZSTD_inBuffer unread;
+    char packed[16 << 10];
 };
 
 // Also reads the first part, by which a reader knows its format.
 bool hg_input_open(struct hg_input *input, const char *path);
+bool hg_input_open_feed(struct hg_input *input, const char *path, struct hg_feed feed);
+bool hg_input_open_memory(struct hg_input *input, const char *path, const void *bytes, size_t size);
+// Makes sure that it can be opened again, by a copy if need be. False if not, as for a pipe.
+bool hg_input_keep(const struct hg_input *input, struct hg_copy *copy);
+bool hg_input_reopen(struct hg_input *input, const char *path, const struct hg_copy *copy);
+
+// How much memory may be built from what has been read, with one of the allowances of bounds.h.
+size_t hg_input_budget(const struct hg_input *input, size_t allowance);
+// Counts that memory against the file, and any archive around it. False if it is too much.
+bool hg_input_affords(const struct hg_input *input, size_t bytes, size_t allowance,
+                      struct hg_error *error);
+
 // Reads more. False at the end, and on a failure.
 bool hg_input_more(struct hg_input *input);
 // Reads to the end. False on a failure.

@@ -1,23 +1,26 @@
 #include "readers.h"
 
+#include "archive.h"
 #include "dump.h"
 #include "flight.h"
 #include "merge.h"
 #include "ras.h"
 #include "sightings.h"
 #include "signature.h"
+#include "support/meter.h"
+#include "support/parallel.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fts.h>
 #include <pthread.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum {
-    MAX_THREADS = 32,
-    FILES_PER_THREAD = 16,
+    // An archive's members are taken out in batches, which are read in parallel.
+    BATCH_BYTES = 16 << 20,
+    LARGEST_BATCHED = 16 << 20,
 };
 
 // The first that is not unlike a file reads it. Logs come last, since any text may be one.
@@ -25,25 +28,25 @@ static const struct hg_reader *const readers[] = {
     &hg_dump_reader,      &hg_flight_pickle_reader, &hg_flight_json_reader, &hg_ras_json_reader,
     &hg_comm_dump_reader, &hg_ras_text_reader,      &hg_proxy_log_reader};
 
+typedef HG_ARRAY(struct file) file_list;
+
 struct file {
     char *path;
     bool expected; // the user gave this very file, or it looks like evidence
     bool is_dump;  // it was read, and others with such a name should be too
     char *problem;
     struct hg_haul found;
+
+    int nesting;         // archives around it
+    struct hg_feed feed; // for a member, until it is read
+    file_list members;   // for an archive
 };
 
-struct work {
-    HG_ARRAY(struct file) files;
-    size_t next;
-};
-
-static void read_file(struct file *file) {
-    struct hg_input *input = NEW(struct hg_input, 1);
+static void read_evidence(struct file *file, struct hg_input *input, bool opened) {
     struct hg_error error = {HG_NO_KNOWN_FORMAT};
     const struct hg_reader *reader = NULL;
     enum hg_likeness likeness = HG_UNLIKE;
-    bool opened = hg_input_open(input, file->path), empty = !input->size;
+    bool empty = !input->size;
     for (size_t i = 0; opened && !empty && !reader && i < HG_COUNT(readers); i++)
         if ((likeness = readers[i]->recognize(input)))
             reader = readers[i];
@@ -55,22 +58,97 @@ static void read_file(struct file *file) {
         file->problem = hg_format("%s", input->failed ? input->error.text
                                         : empty       ? "it is empty"
                                                       : error.text);
-    hg_input_close(input);
-    free(input);
 }
 
-static void *read_files(void *argument) {
-    struct work *work = argument;
-    for (size_t i; (i = HG_ADD(work->next, 1) - 1) < work->files.count;)
-        read_file(&work->files.items[i]);
-    return NULL;
+static void read_archive(struct file *file, struct hg_input *input);
+
+static void read_file(void *files, size_t index) {
+    struct file *file = (struct file *)files + index;
+    struct hg_input *input = hg_must(malloc(sizeof *input));
+    bool opened = file->nesting ? hg_input_open_feed(input, file->path, file->feed)
+                                : hg_input_open(input, file->path);
+    const struct hg_packing *packing = opened ? hg_unsupported_packing(input) : NULL;
+    if (packing) { // PyTorch's checkpoints are zip files too, under other names
+        file->expected |= hg_ends_with(file->path, packing->suffix);
+        file->problem = hg_format("it is packed with %s. Unpack it first, with `%s`", packing->name,
+                                  packing->command);
+    } else if (opened && hg_is_tar(input)) {
+        read_archive(file, input);
+    } else {
+        read_evidence(file, input, opened);
+    }
+    hg_input_close(input);
+    free(input);
+    free((char *)file->feed.memory);
+    hg_meter_count();
+}
+
+// As in a folder: a dump that is still being written, for one.
+static bool is_hidden(const char *name) {
+    return name[0] == '.' || strstr(name, "/.");
+}
+
+// The order in which the files would be found if the archive were unpacked.
+static int compare_members(const void *left, const void *right) {
+    const char *a = ((const struct file *)left)->path, *b = ((const struct file *)right)->path;
+    while (*a && *a == *b)
+        a++, b++;
+    return HG_COMPARE(*a == '/' ? 1 : 2 * (unsigned char)*a, *b == '/' ? 1 : 2 * (unsigned char)*b);
+}
+
+static void read_members(struct file *file, struct hg_tar *tar) {
+    file_list *members = &file->members;
+    size_t first_unread = 0, batched = 0;
+    for (bool more = true; more;) {
+        more = hg_tar_next(tar);
+        if (more && is_hidden(tar->name))
+            continue;
+        bool streamed = more && tar->left > LARGEST_BATCHED;
+        if (more) {
+            struct file *member = ADD(*members);
+            *member = (struct file){hg_format("%s/%s", file->path, tar->name),
+                                    .found.memberships = file->found.memberships,
+                                    .nesting = file->nesting + 1,
+                                    .feed = streamed ? hg_tar_stream(tar) : hg_tar_load(tar)};
+            batched += member->feed.size + sizeof *member;
+        }
+        if (members->count > first_unread && (!more || streamed || batched >= BATCH_BYTES)) {
+            hg_parallel(members->count - first_unread, read_file, members->items + first_unread);
+            first_unread = members->count;
+            batched = 0;
+        }
+    }
+    HG_SORT(*members, compare_members);
+}
+
+static void read_archive(struct file *file, struct hg_input *input) {
+    struct hg_tar *tar = NEW(struct hg_tar, 1);
+    tar->input = input;
+    hg_meter_forget_total();
+    if (file->nesting < HG_MAX_ARCHIVE_NESTING)
+        read_members(file, tar);
+    else
+        hg_fail_limit(&tar->error, HG_MAX_ARCHIVE_NESTING, "archives inside each other");
+    file->expected = true;
+    if (tar->error.text[0])
+        file->problem = hg_format("%s", tar->error.text);
+    free(tar);
+}
+
+// Moves the files to the end of `all`, each archive followed by its members.
+static void flatten(file_list *files, file_list *all) {
+    HG_EACH(file, *files) {
+        *ADD(*all) = *file;
+        flatten(&file->members, all);
+    }
+    free(files->items);
 }
 
 static int compare_names(const FTSENT **left, const FTSENT **right) {
     return strcmp((*left)->fts_name, (*right)->fts_name);
 }
 
-static void list_files(char *path, struct work *work, struct hg_dossier *dossier) {
+static void list_files(char *path, file_list *files, struct hg_dossier *dossier) {
     FTS *walk = fts_open((char *[]){path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, compare_names);
     if (!walk) {
         hg_add_problem(dossier, path, strerror(errno));
@@ -82,19 +160,13 @@ static void list_files(char *path, struct work *work, struct hg_dossier *dossier
         if (!named && entry->fts_name[0] == '.') // a dump that is still being written, for one
             fts_set(walk, entry, FTS_SKIP);
         else if (kind == FTS_F || (named && kind == FTS_DEFAULT))
-            *ADD(work->files) = (struct file){hg_format("%s", entry->fts_path), named};
+            *ADD(*files) = (struct file){hg_format("%s", entry->fts_path), named};
         else if (kind == FTS_NS || kind == FTS_DNR || kind == FTS_ERR ||
                  (named && kind == FTS_SLNONE))
             hg_add_problem(dossier, entry->fts_path,
                            strerror(entry->fts_errno ? entry->fts_errno : ENOENT));
     }
     fts_close(walk);
-}
-
-static size_t thread_count(size_t files) {
-    cpu_set_t cpus;
-    size_t available = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
-    return HG_MIN(HG_MIN(available, MAX_THREADS), files / FILES_PER_THREAD + 1);
 }
 
 // Equal for file names that differ only in their numbers.
@@ -107,13 +179,13 @@ static uint64_t name_pattern(const char *path) {
 }
 
 // A rank that was killed while it dumped leaves too little to know the file by, except its name.
-static void name_problems(const struct work *work, struct hg_dossier *dossier) {
+static void name_problems(const file_list *files, struct hg_dossier *dossier) {
     struct hg_map patterns = {0};
-    HG_EACH(file, work->files) {
+    HG_EACH(file, *files) {
         if (file->is_dump)
             hg_map_put(&patterns, name_pattern(file->path), file);
     }
-    HG_EACH(file, work->files) {
+    HG_EACH(file, *files) {
         if (file->problem && (file->expected || hg_map_get(&patterns, name_pattern(file->path))))
             hg_add_problem(dossier, file->path, file->problem);
     }
@@ -127,9 +199,9 @@ static void name_problems(const struct work *work, struct hg_dossier *dossier) {
         free((from).items);                                                                        \
     } while (0)
 
-static void assemble(struct work *work, struct hg_dossier *dossier) {
+static void assemble(file_list *files, struct hg_dossier *dossier) {
     struct hg_haul all = {0};
-    HG_EACH(file, work->files) {
+    HG_EACH(file, *files) {
         hg_dossier_merge(dossier, &file->found.dossier);
         MOVE_ALL(all.flights, file->found.flights);
         MOVE_ALL(all.sightings, file->found.sightings);
@@ -146,25 +218,23 @@ static void assemble(struct work *work, struct hg_dossier *dossier) {
 }
 
 void hg_read_paths(char *const *paths, size_t count, struct hg_dossier *dossier) {
-    struct work work = {0};
+    file_list listed = {0}, files = {0};
+    hg_meter_stage("looking for files", 0);
     for (size_t i = 0; i < count; i++)
-        list_files(paths[i], &work, dossier);
+        list_files(paths[i], &listed, dossier);
     struct hg_memberships memberships = {PTHREAD_MUTEX_INITIALIZER};
-    HG_EACH(file, work.files)
+    HG_EACH(file, listed)
         file->found.memberships = &memberships;
-    pthread_t threads[MAX_THREADS];
-    size_t started = 0, wanted = thread_count(work.files.count);
-    while (started + 1 < wanted && pthread_create(&threads[started], NULL, read_files, &work) == 0)
-        started++;
-    read_files(&work);
-    while (started)
-        pthread_join(threads[--started], NULL);
-    name_problems(&work, dossier);
-    assemble(&work, dossier);
+    hg_meter_stage("reading files", listed.count);
+    hg_parallel(listed.count, read_file, listed.items);
+    hg_meter_stage("diagnosing", 0);
+    flatten(&listed, &files);
+    name_problems(&files, dossier);
+    assemble(&files, dossier);
     hg_memberships_free(&memberships);
-    HG_EACH(file, work.files) {
+    HG_EACH(file, files) {
         free(file->problem);
         free(file->path);
     }
-    free(work.files.items);
+    free(files.items);
 }

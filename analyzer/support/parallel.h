@@ -1,0 +1,8 @@
+// Spreads work over the processors that this process may use.
+#pragma once
+
+#include <stddef.h>
+
+// Calls `work` once for each index, and returns when all are done. `work` may call this again, and
+// then gets the processors that are idle.
+void hg_parallel(size_t count, void (*work)(void *context, size_t index), void *context);
