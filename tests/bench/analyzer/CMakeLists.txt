@@ -1,0 +1,2 @@
+add_executable(generate_job generate_job.c mesh.c process.c stacks.c)
+target_link_libraries(generate_job PRIVATE hangar_analyzer)
