@@ -183,3 +183,69 @@ ncclResult_t ncclRecv(void *recv, size_t count, ncclDataType_t type, int peer, n
     return call(__func__, FUNCTION_RECV, NULL, recv, count, type, ncclSum, peer, comm, stream);
 }
 EXPORT_ALIAS(ncclRecv);
+
+// A config chooses among NCCL's kernels and their resources, so here it changes nothing.
+
+ncclResult_t ncclAllReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_ALL_REDUCE, send, recv, count, type, op, 0, comm, stream);
+}
+EXPORT_ALIAS(ncclAllReduceConfig);
+
+ncclResult_t ncclReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_REDUCE, send, recv, count, type, op, root, comm, stream);
+}
+EXPORT_ALIAS(ncclReduceConfig);
+
+ncclResult_t ncclReduceScatterConfig(const void *send, void *recv, size_t count,
+                                     ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+                                     cudaStream_t stream, const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_REDUCE_SCATTER, send, recv, count, type, op, 0, comm, stream);
+}
+EXPORT_ALIAS(ncclReduceScatterConfig);
+
+ncclResult_t ncclBroadcastConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 int root, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_BROADCAST, send, recv, count, type, ncclSum, root, comm, stream);
+}
+EXPORT_ALIAS(ncclBroadcastConfig);
+
+ncclResult_t ncclAllGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_ALL_GATHER, send, recv, count, type, ncclSum, 0, comm, stream);
+}
+EXPORT_ALIAS(ncclAllGatherConfig);
+
+ncclResult_t ncclAlltoAllConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_ALL_TO_ALL, send, recv, count, type, ncclSum, 0, comm, stream);
+}
+EXPORT_ALIAS(ncclAlltoAllConfig);
+
+ncclResult_t ncclGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_GATHER, send, recv, count, type, ncclSum, root, comm, stream);
+}
+EXPORT_ALIAS(ncclGatherConfig);
+
+ncclResult_t ncclScatterConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                               int root, ncclComm_t comm, cudaStream_t stream,
+                               const ncclCollConfig_t *config) {
+    (void)config;
+    return call(__func__, FUNCTION_SCATTER, send, recv, count, type, ncclSum, root, comm, stream);
+}
+EXPORT_ALIAS(ncclScatterConfig);

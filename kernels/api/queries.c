@@ -23,6 +23,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
     case ncclInvalidUsage: return "invalid usage";
     case ncclRemoteError: return "a remote rank has gone, or the network failed";
     case ncclInProgress: return "still in progress";
+    case ncclTimeout: return "timed out";
     }
     return "not a result code";
 }
