@@ -1,5 +1,5 @@
-// NCCL's profiler plugin interface, versions 4 (2.27) to 6 (2.29). A plugin exports one table per
-// version as `ncclProfiler_vN`. Version 6 only adds events that we never ask for.
+// NCCL's profiler plugin interface, versions 4 (2.27) to 7 (2.32). A plugin exports one table per
+// version as `ncclProfiler_vN`. Versions 6 and 7 only add events and trailing fields to version 5.
 #pragma once
 
 #include "nccl.h"
@@ -22,7 +22,33 @@ enum {
     PROFILE_COLL_API = 1 << 9,
     PROFILE_P2P_API = 1 << 10,
     PROFILE_KERNEL_LAUNCH = 1 << 11,
+    PROFILE_COPY_ENGINE = 7 << 12, // three types, from version 6 on
 };
+
+// An event starts if the mask asks for it or for one of its descendants.
+static inline bool profiler_wants(int mask, uint64_t type) {
+    enum {
+        STEP = PROFILE_PROXY_STEP | PROFILE_NET_PLUGIN,
+        PROXY_OP = PROFILE_PROXY_OP | STEP,
+        COLL = PROFILE_COLL | PROFILE_KERNEL_CH | PROXY_OP,
+        P2P = PROFILE_P2P | PROFILE_KERNEL_CH | PROXY_OP,
+        GROUP = PROFILE_GROUP | COLL | P2P,
+        COLL_API = PROFILE_COLL_API | PROFILE_COPY_ENGINE | COLL,
+        P2P_API = PROFILE_P2P_API | P2P,
+        GROUP_API = PROFILE_GROUP_API | PROFILE_KERNEL_LAUNCH | GROUP | COLL_API | P2P_API,
+    };
+    switch (type) {
+    case PROFILE_PROXY_STEP: return mask & STEP;
+    case PROFILE_PROXY_OP: return mask & PROXY_OP;
+    case PROFILE_COLL: return mask & COLL;
+    case PROFILE_P2P: return mask & P2P;
+    case PROFILE_GROUP: return mask & GROUP;
+    case PROFILE_COLL_API: return mask & COLL_API;
+    case PROFILE_P2P_API: return mask & P2P_API;
+    case PROFILE_GROUP_API: return mask & GROUP_API;
+    default: return (unsigned)mask & type;
+    }
+}
 
 // Each state is reported on entry.
 enum profiler_state {
@@ -31,6 +57,8 @@ enum profiler_state {
     PROFILER_RECV_WAIT = 10,
     PROFILER_RECV_FLUSH_WAIT = 11,
     PROFILER_RECV_GPU_WAIT = 12,
+    PROFILER_PROXY_CTRL_IDLE = 13,
+    PROFILER_PROXY_CTRL_APPEND_END = 18,
     PROFILER_PROXY_OP_IN_PROGRESS = 19,
     PROFILER_SEND_PEER_WAIT = 20,
     PROFILER_GROUP_START_API_STOP = 23,
@@ -92,6 +120,16 @@ struct profiler_proxy_op {
     int is_send;
 };
 
+struct profiler_kernel_ch {
+    uint8_t channel;
+    uint64_t gpu_time;
+};
+
+struct profiler_net {
+    int64_t id;
+    void *data;
+};
+
 union profiler_details {
     struct profiler_group_api group_api;
     struct profiler_coll_api coll_api;
@@ -100,6 +138,8 @@ union profiler_details {
     struct profiler_p2p p2p;
     struct profiler_proxy_op proxy_op;
     int step;
+    struct profiler_kernel_ch kernel_ch;
+    struct profiler_net net;
 };
 
 struct profiler_event_v4 {
@@ -126,9 +166,18 @@ struct profiler_event_v5 {
     };
 };
 
+// Version 4 has no Api events, so there an operation's parent is its Group.
+static inline struct profiler_event_v4 profiler_event_as_v4(const struct profiler_event_v5 *event) {
+    void *parent = event->type == PROFILE_COLL  ? event->grouped_coll.group
+                   : event->type == PROFILE_P2P ? event->grouped_p2p.group
+                                                : event->parent;
+    return (struct profiler_event_v4){(uint8_t)event->type, parent, event->rank, event->details};
+}
+
 union profiler_state_details {
     size_t transferred;
     uint64_t gpu_time;
+    int appended;
 };
 
 typedef void (*profiler_logger)(int level, unsigned long flags, const char *file, int line,

@@ -4,6 +4,8 @@
 #include "comms.h"
 #include "nccl_profiler.h"
 
+#define HG_PLUGIN_NAME "Hangar"
+
 struct hg_plugin_comm {
     uint64_t hash;
     const char *name;
@@ -18,6 +20,9 @@ void *hg_plugin_start(void *context_handle, uint64_t type, void *parent,
 void hg_plugin_state(void *handle, enum profiler_state state);
 void hg_plugin_stop(void *handle);
 void hg_plugin_finalize(void *context_handle);
+
+// Hangar's own table for an interface version, or NULL.
+const void *hg_plugin_table(int version);
 
 // Ties a communicator that the wrappers have just made to the context that the library opened.
 void hg_plugin_adopt(struct hg_tracked *comm);

@@ -57,9 +57,18 @@ static ncclResult_t finalize(void *context) {
     return ncclSuccess;
 }
 
-HG_EXPORT const struct profiler_v4 ncclProfiler_v4 = {"Hangar", init_v4,      start_v4,
-                                                      stop,     record_state, finalize};
-HG_EXPORT const struct profiler_v5 ncclProfiler_v5 = {"Hangar", init_v5,      start_v5,
-                                                      stop,     record_state, finalize};
-HG_EXPORT const struct profiler_v5 ncclProfiler_v6 = {"Hangar", init_v6,      start_v5,
-                                                      stop,     record_state, finalize};
+HG_EXPORT const struct profiler_v4 ncclProfiler_v4 = {HG_PLUGIN_NAME, init_v4,      start_v4,
+                                                      stop,           record_state, finalize};
+HG_EXPORT const struct profiler_v5 ncclProfiler_v5 = {HG_PLUGIN_NAME, init_v5,      start_v5,
+                                                      stop,           record_state, finalize};
+HG_EXPORT const struct profiler_v5 ncclProfiler_v6 = {HG_PLUGIN_NAME, init_v6,      start_v5,
+                                                      stop,           record_state, finalize};
+
+const void *hg_plugin_table(int version) {
+    switch (version) {
+    case 4: return &ncclProfiler_v4;
+    case 5: return &ncclProfiler_v5;
+    case 6: return &ncclProfiler_v6;
+    default: return NULL;
+    }
+}

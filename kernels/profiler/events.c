@@ -2,18 +2,6 @@
 
 #include <string.h>
 
-enum {
-    WANTS_STEP = PROFILE_PROXY_STEP | PROFILE_NET_PLUGIN,
-    WANTS_PROXY_OP = PROFILE_PROXY_OP | WANTS_STEP,
-    WANTS_COLL = PROFILE_COLL | PROFILE_KERNEL_CH | WANTS_PROXY_OP,
-    WANTS_P2P = PROFILE_P2P | PROFILE_KERNEL_CH | WANTS_PROXY_OP,
-    WANTS_GROUP = PROFILE_GROUP | WANTS_COLL | WANTS_P2P,
-    WANTS_COLL_API = PROFILE_COLL_API | WANTS_COLL,
-    WANTS_P2P_API = PROFILE_P2P_API | WANTS_P2P,
-    WANTS_GROUP_API =
-        PROFILE_GROUP_API | PROFILE_KERNEL_LAUNCH | WANTS_GROUP | WANTS_COLL_API | WANTS_P2P_API,
-};
-
 // NCCL fills in the rank only from Coll and P2p down.
 static void describe(struct profiler_event_v5 *event, uint64_t type, void *parent, int rank) {
     memset(event, 0, sizeof *event);
@@ -23,7 +11,7 @@ static void describe(struct profiler_event_v5 *event, uint64_t type, void *paren
 }
 
 void *event_start_group_api(struct profiler *profiler, int mask, int depth) {
-    if (!(mask & WANTS_GROUP_API))
+    if (!profiler_wants(mask, PROFILE_GROUP_API))
         return NULL;
     struct profiler_event_v5 event;
     describe(&event, PROFILE_GROUP_API, NULL, 0);
@@ -34,7 +22,7 @@ void *event_start_group_api(struct profiler *profiler, int mask, int depth) {
 void *event_start_call(struct profiler *profiler, int mask, void *group_api,
                        const struct operation *operation) {
     bool p2p = operation_is_p2p(operation);
-    if (!(mask & (p2p ? WANTS_P2P_API : WANTS_COLL_API)))
+    if (!profiler_wants(mask, p2p ? PROFILE_P2P_API : PROFILE_COLL_API))
         return NULL;
     const char *function = operation_function_name(operation->function);
     const char *type = operation_type_name(operation->type);
@@ -50,7 +38,7 @@ void *event_start_call(struct profiler *profiler, int mask, void *group_api,
 }
 
 void *event_start_group(struct profiler *profiler, int mask) {
-    if (!(mask & WANTS_GROUP))
+    if (!profiler_wants(mask, PROFILE_GROUP))
         return NULL;
     struct profiler_event_v5 event;
     describe(&event, PROFILE_GROUP, NULL, 0);
@@ -60,7 +48,7 @@ void *event_start_group(struct profiler *profiler, int mask) {
 void *event_start_coll(struct profiler *profiler, int mask, void *call, void *group,
                        const struct operation *operation, const struct program *program,
                        uint64_t sequence) {
-    if (!(mask & WANTS_COLL))
+    if (!profiler_wants(mask, PROFILE_COLL))
         return NULL;
     // By this point NCCL has turned collectives that only copy into ones on bytes.
     bool typed = operation_reduces(operation);
@@ -85,7 +73,7 @@ void *event_start_coll(struct profiler *profiler, int mask, void *call, void *gr
 
 void *event_start_p2p(struct profiler *profiler, int mask, void *call, void *group,
                       const struct operation *operation) {
-    if (!(mask & WANTS_P2P))
+    if (!profiler_wants(mask, PROFILE_P2P))
         return NULL;
     struct profiler_event_v5 event;
     describe(&event, PROFILE_P2P, call, profiler->rank);
@@ -103,7 +91,7 @@ void *event_start_p2p(struct profiler *profiler, int mask, void *call, void *gro
 
 void *event_start_proxy_op(struct profiler *profiler, int mask, void *task,
                            struct profiler_proxy_op details) {
-    if (!(mask & WANTS_PROXY_OP))
+    if (!profiler_wants(mask, PROFILE_PROXY_OP))
         return NULL;
     struct profiler_event_v5 event;
     describe(&event, PROFILE_PROXY_OP, task, profiler->rank);
@@ -112,7 +100,7 @@ void *event_start_proxy_op(struct profiler *profiler, int mask, void *task,
 }
 
 void *event_start_proxy_step(struct profiler *profiler, int mask, void *proxy_op, int step) {
-    if (!(mask & WANTS_STEP))
+    if (!profiler_wants(mask, PROFILE_PROXY_STEP))
         return NULL;
     struct profiler_event_v5 event;
     describe(&event, PROFILE_PROXY_STEP, proxy_op, profiler->rank);

@@ -103,17 +103,11 @@ int profiler_mask(void) {
     return __atomic_load_n(&plugin.mask, __ATOMIC_RELAXED);
 }
 
-// Version 4 has no Api events, so there an operation's parent is its Group.
 static void start_v4(struct profiler *profiler, void **handle,
                      const struct profiler_event_v5 *event) {
     if (event->type > UINT8_MAX)
         return;
-    struct profiler_event_v4 older = {(uint8_t)event->type, event->parent, event->rank,
-                                      event->details};
-    if (event->type == PROFILE_COLL)
-        older.parent = event->grouped_coll.group;
-    else if (event->type == PROFILE_P2P)
-        older.parent = event->grouped_p2p.group;
+    struct profiler_event_v4 older = profiler_event_as_v4(event);
     profiler->v4->start_event(profiler->context, handle, &older);
 }
 
