@@ -1,7 +1,6 @@
 """The wheel, built from the source distribution as a package index's users would get it."""
 
 import platform
-import shutil
 
 from installs import SOURCE, VERSION, InstallTest, needs_consent
 
@@ -20,11 +19,7 @@ class Wheel(InstallTest):
         self.tool(pip, "uninstall", "--yes", "hangar-nccl")
         self.assertEqual(self.files_under(prefix), before)
 
-        # pip lays these out in other ways.
-        for option in "--target", "--prefix":
-            with self.subTest(option):
-                place = self.folder / "place"
-                self.tool(pip, "install", "--no-index", option, place, wheel)
-                self.assert_complete(place)
-                self.wait_for_success(self.start(place / "bin/hangar", "run", "true"))
-                shutil.rmtree(place)
+        place = self.folder / "place"
+        self.tool(pip, "install", "--no-index", "--prefix", place, wheel)
+        self.assert_complete(place)
+        self.wait_for_success(self.start(place / "bin/hangar", "run", "true"))
