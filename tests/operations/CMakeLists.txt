@@ -1,1 +1,3 @@
-hangar_python_test(conventions)
+foreach(name conventions status)
+  hangar_python_test(${name})
+endforeach()
