@@ -1,6 +1,17 @@
-hangar_sources(sources support model read diagnose render)
-add_library(hangar_analyzer STATIC ${sources})
+# The page's style and scripts become part of the command. The scripts are joined in this order.
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
+set(scripts elements ranks verdict map graph operations stacks channels main)
+list(TRANSFORM scripts REPLACE "(.+)" "${page}/\\1.js")
+set(assets ${CMAKE_CURRENT_BINARY_DIR}/page_assets.h)
+add_custom_command(OUTPUT ${assets}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${assets} -DSTYLE=${page}/page.css "-DSCRIPT=${scripts}"
+          -P ${page}/embed.cmake
+  DEPENDS ${page}/page.css ${scripts} ${page}/embed.cmake VERBATIM)
+
+hangar_sources(sources support model read diagnose render render/page)
+add_library(hangar_analyzer STATIC ${sources} ${assets})
 target_include_directories(hangar_analyzer PUBLIC .)
+target_include_directories(hangar_analyzer SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(hangar_analyzer PUBLIC hangar_trace Threads::Threads PRIVATE hangar_zlib)
 
 hangar_sources(sources . commands commands/*)

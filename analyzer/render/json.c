@@ -46,8 +46,7 @@ static void put_finding(struct json_object *object, const struct hg_finding *fin
     if (finding->group)
         put_operation(object, finding);
     put_ranks(object, "victims", &finding->victims);
-    struct json_object *waits = hg_put_array(object, "waits"),
-                       *links = hg_put_array(object, "links");
+    struct json_object *waits = hg_put_array(object, "waits");
     HG_EACH(wait, finding->waits) {
         struct json_object *json = hg_put_object(waits, NULL);
         put_ranks(json, "ranks", &wait->waiters);
@@ -56,17 +55,7 @@ static void put_finding(struct json_object *object, const struct hg_finding *fin
         hg_put_text(json, "on", wait->group);
         hg_put_number(json, "distance", wait->distance);
     }
-    HG_EACH(link, finding->links) {
-        struct json_object *json = hg_put_object(links, NULL);
-        hg_put_number(json, "sender", link->sender);
-        hg_put_number(json, "receiver", link->receiver);
-        hg_put_text(json, "sender_host", link->sender_host);
-        hg_put_text(json, "receiver_host", link->receiver_host);
-        hg_put_number(json, "channel", link->channel);
-        hg_put_number(json, "step", link->step);
-        hg_put_number(json, "steps", link->steps);
-        hg_put_text(json, "stage", hg_name(&hg_stages, link->stage));
-    }
+    hg_put_links(object, finding);
 }
 
 void hg_render_json(FILE *out, const struct hg_report *report) {

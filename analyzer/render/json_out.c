@@ -66,6 +66,21 @@ void hg_put_runs(struct json_object *parent, const char *key, const hg_ranks *nu
     }
 }
 
+void hg_put_links(struct json_object *parent, const struct hg_finding *finding) {
+    struct json_object *links = hg_put_array(parent, "links");
+    HG_EACH(link, finding->links) {
+        struct json_object *json = hg_put_object(links, NULL);
+        hg_put_number(json, "sender", link->sender);
+        hg_put_number(json, "receiver", link->receiver);
+        hg_put_text(json, "sender_host", link->sender_host);
+        hg_put_text(json, "receiver_host", link->receiver_host);
+        hg_put_number(json, "channel", link->channel);
+        hg_put_number(json, "step", link->step);
+        hg_put_number(json, "steps", link->steps);
+        hg_put_text(json, "stage", hg_name(&hg_stages, link->stage));
+    }
+}
+
 const char *hg_json_line(struct json_object *json) {
     return hg_must((void *)json_object_to_json_string_ext(
         json, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE));

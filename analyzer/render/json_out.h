@@ -1,7 +1,7 @@
 // Builds the JSON of reports, pages and traces. All text is made safe on its way in.
 #pragma once
 
-#include "support/containers.h"
+#include "diagnose/report.h"
 
 #include <json-c/json.h>
 
@@ -18,6 +18,8 @@ void hg_put_flag(struct json_object *parent, const char *key, bool flag);
 void hg_put_strings(struct json_object *parent, const char *key, const hg_strings *strings);
 // An array in which [first, count, step] stands for evenly spaced numbers.
 void hg_put_runs(struct json_object *parent, const char *key, const hg_ranks *numbers);
+// The finding's stalled links, as "links".
+void hg_put_links(struct json_object *parent, const struct hg_finding *finding);
 
 // On one line. It lives as long as the object.
 const char *hg_json_line(struct json_object *json);

@@ -1,11 +1,11 @@
 // `hangar show`: one process as its dump has it. Ranks here are a communicator's own.
 #include "render.h"
 
+#include "phrases.h"
 #include "support/json.h"
 #include "support/safe_text.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 static void heading(FILE *out, const char *title) {
     fprintf(out, "\n%s\n", title);
@@ -25,17 +25,13 @@ static void print_identity(FILE *out, const struct hg_evidence *evidence) {
         fate = hg_words("%s of %s", fate.text, hg_say_signal(process->signal).text);
     else if (process->exit_status >= 0)
         fate = hg_words("%s with status %d", fate.text, process->exit_status);
-    char when[32] = "";
-    struct tm parts;
-    if (gmtime_r(&(time_t){(time_t)(snapshot->time_us / HG_SECOND)}, &parts))
-        strftime(when, sizeof when, "%F %T UTC", &parts);
     hg_print_safe_line(out, "%s  %s  pid %d (%s)  %s",
                        process->rank < 0 ? "no launcher rank"
                                          : hg_words("rank %d", process->rank).text,
                        process->host, process->pid, process->name, fate.text);
-    hg_print_safe_line(out, "dumped %s on %s; last progress %s", when,
-                       hg_name(&hg_triggers, snapshot->trigger),
-                       ago(evidence, process->progress_us).text);
+    hg_print_safe_line(
+        out, "dumped %s on %s; last progress %s", hg_say_date(snapshot->time_us).text,
+        hg_name(&hg_triggers, snapshot->trigger), ago(evidence, process->progress_us).text);
     hg_print_safe_line(out, "library %s, version %d; %s",
                        process->library[0] ? process->library : "unknown", process->library_version,
                        process->plugin_version
@@ -92,18 +88,6 @@ static void print_ops(FILE *out, const struct hg_evidence *evidence, size_t most
         print_op(out, evidence, &ops->items[i]);
 }
 
-// What the oldest unfinished step is waiting for.
-static const char *proxy_state(const struct hg_proxy_op *proxy) {
-    const uint32_t *at = proxy->steps_at, done = at[HG_STAGE_DONE];
-    if (at[HG_STAGE_SEND] > done)
-        return proxy->is_send ? "network" : "local GPU";
-    if (at[HG_STAGE_RECV] > done)
-        return proxy->is_send ? "receiver's buffer" : "flush";
-    if (at[HG_STAGE_POST] > done)
-        return proxy->is_send ? "local GPU" : "sender or network";
-    return "a post";
-}
-
 static void print_proxy(FILE *out, const struct hg_evidence *evidence) {
     heading(out, hg_words("Proxy operations (%zu under way)", evidence->snapshot.proxy.count).text);
     if (evidence->snapshot.proxy.count)
@@ -112,14 +96,12 @@ static void print_proxy(FILE *out, const struct hg_evidence *evidence) {
                            "waits for");
     HG_EACH(proxy, evidence->snapshot.proxy) {
         const uint32_t *at = proxy->steps_at;
-        uint64_t latest = 0;
-        for (int stage = 0; stage < HG_STAGES; stage++)
-            latest = HG_MAX(latest, proxy->stage_us[stage]);
         hg_print_safe_line(
             out, "  %-6" PRIu64 " %-7d %-11s %6u %6u %6u %6u %6u  %-13s %s", proxy->op,
             proxy->channel, hg_words("%s %d", proxy->is_send ? "to" : "from", proxy->peer).text,
             at[HG_STAGE_CREATE], at[HG_STAGE_POST], at[HG_STAGE_RECV], at[HG_STAGE_SEND],
-            at[HG_STAGE_DONE], ago(evidence, latest).text, proxy_state(proxy));
+            at[HG_STAGE_DONE], ago(evidence, hg_transfer_progress_us(proxy)).text,
+            hg_transfer_awaits(proxy));
     }
 }
 

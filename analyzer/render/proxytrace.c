@@ -1,5 +1,6 @@
 #include "proxytrace.h"
 
+#include "phrases.h"
 #include "signature.h"
 #include "support/safe_text.h"
 
@@ -70,9 +71,8 @@ static void print_line(FILE *out, const struct hg_evidence *evidence,
     const struct hg_op *op = comm ? find_op(&evidence->detail.history, proxy->op) : NULL;
     op = op ? op : &(const struct hg_op){0};
     const uint32_t *at = proxy->steps_at;
-    uint64_t last_us = 0, bytes = hg_is_p2p(op->kind) ? op->count * hg_type_size(op->type) : 0;
-    for (int stage = 0; stage < HG_STAGES; stage++)
-        last_us = HG_MAX(last_us, proxy->stage_us[stage]);
+    uint64_t last_us = hg_transfer_progress_us(proxy),
+             bytes = hg_is_p2p(op->kind) ? op->count * hg_type_size(op->type) : 0;
     fprintf(out,
             "createT:%" PRIu64 ", lastT:%" PRIu64 ", postT:%" PRIu64 ", sendT:%" PRIu64
             ", cntNm:?, ",

@@ -1,11 +1,17 @@
 #include "render.h"
 
+#include "phrases.h"
 #include "support/safe_text.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
 
 enum {
     WIDTH = 100,
+    MIN_WIDTH = 60,
+    SCREEN_LINES = 50,
+    FINDING_LINES = 40, // of those, for the findings
+    MAX_ROW_LINES = 5,
     MIN_LABEL = 9,
     MAX_LABEL = 22,
     MAX_FINDINGS = 4,
@@ -14,56 +20,87 @@ enum {
 };
 
 struct page {
-    FILE *out;
-    int label_width;
+    FILE *out; // NULL to only count lines
+    int width;
     const char *alarm, *calm, *bold, *dim, *plain;
+    int label_width;
+    int lines;
 };
 
-// Breaks at spaces, and goes on under the text's own start.
-static void print_wrapped(const struct page *page, const char *text, int indent) {
-    size_t room = (size_t)(WIDTH - indent);
-    while (strlen(text) > room) {
-        const char *space = memrchr(text, ' ', room + 1);
-        if (!space || space == text)
-            break;
-        fprintf(page->out, "%.*s\n%*s", (int)(space - text), text, indent, "");
-        text = space + strspn(space, " ");
-    }
-    fprintf(page->out, "%s\n", text);
+HG_PRINTF(2) static void print(const struct page *page, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (page->out)
+        vfprintf(page->out, format, arguments);
+    va_end(arguments);
 }
 
-static void print_row(const struct page *page, const char *label, const char *text) {
+static void end_line(struct page *page) {
+    print(page, "\n");
+    page->lines++;
+}
+
+// Before a space if there is one, and else between two characters.
+static size_t find_break(const char *text, size_t room) {
+    const char *space = memrchr(text, ' ', room + 1);
+    if (space && space != text)
+        return (size_t)(space - text);
+    while (room > 1 && (text[room] & 0xc0) == 0x80)
+        room--;
+    return room;
+}
+
+// Goes on under the text's own start, and leaves the last line open. Returns its length.
+static int print_wrapped(struct page *page, const char *unsafe, int indent) {
+    static const char cut[] = " ...";
+    char *safe = hg_safe_format("%s", unsafe);
+    const char *text = safe;
+    size_t room = (size_t)(page->width - indent);
+    for (int line = 1; line < MAX_ROW_LINES && strlen(text) > room; line++) {
+        size_t length = find_break(text, room);
+        print(page, "%.*s", (int)length, text);
+        end_line(page);
+        print(page, "%*s", indent, "");
+        text += length + strspn(text + length, " ");
+    }
+    bool fits = strlen(text) <= room;
+    int length = (int)(fits ? strlen(text) : find_break(text, room - strlen(cut)));
+    print(page, "%.*s%s", length, text, fits ? "" : cut);
+    free(safe);
+    return fits ? indent + length : page->width;
+}
+
+static void print_row(struct page *page, const char *label, const char *text) {
     int indent = page->label_width + 4;
-    fprintf(page->out, "  %s%-*s%s  ", page->dim, page->label_width, label, page->plain);
-    if (strlen(label) > (size_t)page->label_width)
-        fprintf(page->out, "\n%*s", indent, "");
-    print_wrapped(page, text, indent);
-}
-
-static const char *headline_word(enum hg_verdict kind) {
-    switch (kind) {
-    case HG_STRAGGLER: return "SLOW";
-    case HG_INCONCLUSIVE: return "UNCLEAR";
-    case HG_CORRUPTION:
-    case HG_MISMATCH: return "FAULT";
-    default: return "HANG";
+    bool fits = strlen(label) <= (size_t)page->label_width;
+    print(page, "  %s", page->dim);
+    if (fits)
+        print(page, "%-*s%s  ", page->label_width, label, page->plain);
+    else {
+        print_wrapped(page, label, 2);
+        print(page, "%s", page->plain);
+        end_line(page);
+        print(page, "%*s", indent, "");
     }
+    print_wrapped(page, text, indent);
+    end_line(page);
 }
 
-static void print_headline(const struct page *page, const struct hg_finding *finding,
-                           const char *word) {
+static void print_headline(struct page *page, const struct hg_finding *finding, const char *word) {
     struct hg_words kind = hg_words("%s, %s confidence", hg_name(&hg_verdicts, finding->kind),
                                     hg_name(&hg_confidences, finding->confidence));
-    int gap = WIDTH - (int)(strlen(word) + 2 + strlen(finding->summary) + strlen(kind.text));
-    fprintf(page->out, "%s%s%s  %s%s%s", page->alarm, word, page->plain, page->bold,
-            finding->summary, page->plain);
-    if (gap >= 3)
-        fprintf(page->out, "%*s%s\n\n", gap, "", kind.text);
-    else
-        fprintf(page->out, "\n%*s%s\n\n", (int)strlen(word) + 2, "", kind.text);
+    int indent = (int)strlen(word) + 2;
+    print(page, "%s%s%s  %s", page->alarm, word, page->plain, page->bold);
+    int gap = page->width - print_wrapped(page, finding->summary, indent) - (int)strlen(kind.text);
+    print(page, "%s", page->plain);
+    if (gap < 3)
+        end_line(page);
+    print(page, "%*s%s", gap < 3 ? indent : gap, "", kind.text);
+    end_line(page);
+    end_line(page);
 }
 
-static void print_waits(const struct page *page, const struct hg_finding *finding) {
+static void print_waits(struct page *page, const struct hg_finding *finding) {
     size_t shown = finding->kind == HG_DEADLOCK ? 0 : HG_MIN(finding->waits.count, MAX_WAITS);
     for (size_t i = 0; i < shown; i++) {
         const struct hg_wait_edge *wait = &finding->waits.items[i];
@@ -76,7 +113,7 @@ static void print_waits(const struct page *page, const struct hg_finding *findin
         print_row(page, "victims", hg_say_ranks(&finding->victims).text);
 }
 
-static void print_ruled_out(const struct page *page, const struct hg_report *report) {
+static void print_ruled_out(struct page *page, const struct hg_report *report) {
     struct hg_words line = {""};
     HG_EACH(item, report->ruled_out)
         line = hg_words("%s%s%s", line.text, line.text[0] ? ", " : "", *item);
@@ -84,52 +121,107 @@ static void print_ruled_out(const struct page *page, const struct hg_report *rep
         print_row(page, "ruled out", line.text);
 }
 
-static void print_finding(struct page *page, const struct hg_report *report, size_t index) {
+static void print_finding(struct page *page, const struct hg_report *report, size_t index,
+                          size_t facts) {
     const struct hg_finding *finding = report->findings.items[index];
     page->label_width = MIN_LABEL;
     HG_EACH(fact, finding->evidence) {
         if (strlen(fact->label) <= MAX_LABEL)
             page->label_width = HG_MAX(page->label_width, (int)strlen(fact->label));
     }
-    print_headline(page, finding, index ? "ALSO" : headline_word(finding->kind));
-    HG_EACH(fact, finding->evidence)
-        print_row(page, fact->label, fact->text);
+    print_headline(page, finding, index ? "ALSO" : hg_headline_word(finding->kind));
+    for (size_t i = 0; i < facts; i++)
+        print_row(page, finding->evidence.items[i].label, finding->evidence.items[i].text);
+    if (facts < finding->evidence.count)
+        print_row(page, "", "The rest is in --json and --html.");
     print_waits(page, finding);
     if (index == 0)
         print_ruled_out(page, report);
     if (finding->action)
         print_row(page, "next", finding->action);
-    fputc('\n', page->out);
+    end_line(page);
 }
 
-void hg_render_text(FILE *out, const struct hg_report *report) {
-    struct page page = {out, MIN_LABEL, "", "", "", "", ""};
-    if (hg_wants_colour(out))
-        page = (struct page){out,       MIN_LABEL, "\033[1;31m", "\033[1;32m",
-                             "\033[1m", "\033[2m", "\033[0m"};
-    if (!report->findings.count) {
-        fprintf(out, "%sOK%s  healthy: nothing is stuck and nothing disagrees\n\n", page.calm,
-                page.plain);
-        print_ruled_out(&page, report);
+static struct page rehearsal_of(const struct page *page) {
+    struct page rehearsal = *page;
+    rehearsal.out = NULL;
+    return rehearsal;
+}
+
+// With as many facts as there is room for. Only the first is printed if there is room for none.
+static bool fit_finding(struct page *page, const struct hg_report *report, size_t index) {
+    size_t facts = report->findings.items[index]->evidence.count;
+    for (;; facts--) {
+        struct page rehearsal = rehearsal_of(page);
+        print_finding(&rehearsal, report, index, facts);
+        if (rehearsal.lines <= FINDING_LINES || (!facts && !index))
+            break;
+        if (!facts)
+            return false;
     }
-    for (size_t i = 0; i < HG_MIN(report->findings.count, MAX_FINDINGS); i++)
-        print_finding(&page, report, i);
-    page.label_width = MIN_LABEL;
-    if (report->findings.count > MAX_FINDINGS)
-        print_row(&page, "more",
-                  hg_words("%zu further findings are in --json. All culprits: %s",
-                           report->findings.count - MAX_FINDINGS,
+    print_finding(page, report, index, facts);
+    return true;
+}
+
+static void print_notes(struct page *page, const hg_strings *notes) {
+    size_t shown = 0;
+    for (; shown < HG_MIN(notes->count, MAX_NOTES); shown++) {
+        struct page rehearsal = rehearsal_of(page);
+        print_row(&rehearsal, "", notes->items[shown]);
+        if (rehearsal.lines >= SCREEN_LINES)
+            break;
+        print_row(page, "", notes->items[shown]);
+    }
+    if (shown < notes->count)
+        print_row(page, "",
+                  hg_words("%zu further %s in --json.", notes->count - shown,
+                           hg_plural(notes->count - shown, "note is", "notes are"))
+                      .text);
+}
+
+static void print_report(struct page *page, const struct hg_report *report) {
+    page->label_width = MIN_LABEL;
+    if (!report->findings.count) {
+        print(page, "%sOK%s  healthy: " HG_HEALTHY_SUMMARY, page->calm, page->plain);
+        end_line(page);
+        end_line(page);
+        print_ruled_out(page, report);
+    }
+    size_t shown = 0;
+    while (shown < HG_MIN(report->findings.count, MAX_FINDINGS) && fit_finding(page, report, shown))
+        shown++;
+    page->label_width = MIN_LABEL;
+    if (shown < report->findings.count)
+        print_row(page, "more",
+                  hg_words("%zu further %s in --json. All culprits: %s",
+                           report->findings.count - shown,
+                           hg_plural(report->findings.count - shown, "finding is", "findings are"),
                            hg_say_ranks(&report->culprits).text)
                       .text);
-    print_row(&page, "evidence",
+    print_row(page, "evidence",
               hg_words("from %d of %d %s", report->ranks_with_evidence, report->ranks,
                        hg_plural((size_t)report->ranks, "rank", "ranks"))
                   .text);
-    for (size_t i = 0; i < HG_MIN(report->notes.count, MAX_NOTES); i++)
-        print_row(&page, "", report->notes.items[i]);
-    if (report->notes.count > MAX_NOTES)
-        print_row(
-            &page, "",
-            hg_words("%zu further notes are in --json.", report->notes.count - MAX_NOTES).text);
+    print_notes(page, &report->notes);
+}
+
+void hg_render_text(FILE *out, const struct hg_report *report) {
+    struct page page = {out, WIDTH, "", "", "", "", ""};
+    struct winsize window;
+    if (hg_wants_colour(out))
+        page =
+            (struct page){out, WIDTH, "\033[1;31m", "\033[1;32m", "\033[1m", "\033[2m", "\033[0m"};
+    if (ioctl(fileno(out), TIOCGWINSZ, &window) == 0 && window.ws_col)
+        page.width = HG_MAX(MIN_WIDTH, HG_MIN(window.ws_col, WIDTH));
+    print_report(&page, report);
     fflush(out);
+}
+
+char *hg_report_text(const struct hg_report *report) {
+    char *text;
+    size_t size;
+    FILE *out = hg_must(open_memstream(&text, &size));
+    hg_render_text(out, report);
+    fclose(out);
+    return hg_must(text);
 }

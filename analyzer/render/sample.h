@@ -1,0 +1,18 @@
+// Opening every dump of a large job takes minutes, so pictures draw detail from some ranks.
+#pragma once
+
+#include "diagnose/report.h"
+
+// What a picture is drawn from.
+struct hg_scene {
+    const struct hg_job *job;
+    const struct hg_report *report;
+    const hg_ranks *chosen; // the ranks that the user wants in detail; NULL leaves it to us
+};
+
+// The chosen ranks, or else at most `most` that have evidence: culprits, those that wait for them,
+// one in each state, and a spread of the rest, in that order. The caller frees them.
+hg_ranks hg_sample_ranks(const struct hg_scene *scene, size_t most);
+
+// Frees the detail of evidence that stood at `depth_before`, if it can be read again.
+void hg_close_detail(struct hg_evidence *evidence, enum hg_depth depth_before);
