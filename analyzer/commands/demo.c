@@ -78,7 +78,7 @@ static bool play(struct hg_supervisor *supervisor, const struct hg_demo_fault *f
         return false;
     }
     if (!report) {
-        hg_supervisor_finish(supervisor);
+        hg_supervisor_finish(supervisor, false);
         report = supervisor->analysis.report.ranks ? &supervisor->analysis.report : NULL;
     }
     if (report)
@@ -87,7 +87,7 @@ static bool play(struct hg_supervisor *supervisor, const struct hg_demo_fault *f
                  (report->verdict == HG_HEALTHY ||
                   (report->culprits.count == 1 && report->culprits.items[0] == culprit));
     reap(supervisor, ranks, true);
-    hg_supervisor_finish(supervisor);
+    hg_supervisor_finish(supervisor, false);
     return right;
 }
 
@@ -126,6 +126,7 @@ static int demo(const struct hg_invocation *invocation) {
     }
     if (!hg_option(invocation, "dir"))
         setenv("HANGAR_DIR", scratch.text, true);
+    unsetenv("HANGAR_KILL_AFTER");
     setenv("HANGAR_RING_DIR", scratch.text, true);
     setenv("HANGAR_BACKEND", "reference", true);
     setenv("HANGAR_TIMEOUT", "2s", true);

@@ -2,8 +2,11 @@
 
 #include "dump.h"
 #include "ring_folder.h"
+#include "run/environment.h"
 #include "support/words.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,7 +20,7 @@ struct search {
 static void keep_ring(struct hg_ring *ring, void *context) {
     struct search *search = context;
     const char *run = ring->header->process.run;
-    if (search->run_id && strncmp(run, search->run_id, sizeof ring->header->process.run) != 0)
+    if (search->run_id && !hg_is_within_run(run, search->run_id))
         return;
     *ADD(*search->found) = (struct hg_node_ring){*ring, hg_observe(ring)};
     *ring = (struct hg_ring){.fd = -1};
@@ -64,7 +67,23 @@ static void refresh_stacks(hg_node_rings *rings) {
     }
 }
 
-bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log) {
+static bool flush_to_disk(const char *path, struct hg_error *error) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool flushed = (fd >= 0 && (fsync(fd) == 0 || errno == EINVAL)) ||
+                   hg_fail(error, "cannot flush %s: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return flushed;
+}
+
+static bool make_durable(const char *path, struct hg_error *error) {
+    char *folder = hg_format("%.*s", (int)(hg_basename(path) - path), path);
+    bool durable = flush_to_disk(path, error) && flush_to_disk(folder, error);
+    free(folder);
+    return durable;
+}
+
+static bool dump_node(hg_node_rings *rings, const char *dir, FILE *log, bool durably) {
     bool all_written = true;
     refresh_stacks(rings);
     HG_EACH(entry, *rings) {
@@ -73,7 +92,8 @@ bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log) {
         struct hg_dump_request request = {
             .trigger = HG_ON_OUTSIDE, .fate = hg_observe(&entry->ring), .dir = dir};
         struct hg_error error;
-        if (!hg_dump_ring(&entry->ring, &request, &error)) {
+        if (!hg_dump_ring(&entry->ring, &request, &error) ||
+            (durably && !make_durable(request.path, &error))) {
             if (all_written)
                 hg_warn("%s. The rings are kept: try `hangar dump --dir` with another folder.",
                         error.text);
@@ -88,4 +108,12 @@ bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log) {
                     process->pid, hg_name(&hg_fates, request.fate), request.path);
     }
     return all_written;
+}
+
+bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log) {
+    return dump_node(rings, dir, log, false);
+}
+
+bool hg_secure_node(hg_node_rings *rings) {
+    return dump_node(rings, NULL, NULL, true);
 }

@@ -14,8 +14,8 @@ struct hg_node_ring {
 
 typedef HG_ARRAY(struct hg_node_ring) hg_node_rings;
 
-// Opens the rings of the given `hangar run`, or all if `run_id` is NULL. False, with a message if
-// `warn` is set, if their folder cannot be used.
+// Opens the rings of the given `hangar run` and of those inside it, or all if `run_id` is NULL.
+// False, with a message if `warn` is set, if their folder cannot be used.
 bool hg_open_node(const struct hg_settings *settings, const char *run_id, bool warn,
                   hg_node_rings *rings);
 void hg_close_node(hg_node_rings *rings);
@@ -23,3 +23,6 @@ void hg_close_node(hg_node_rings *rings);
 // Asks the running ones for fresh stacks, dumps all, and removes the rings of those that are gone.
 // `dir` may be NULL for each one's own folder. Prints each path to `log` unless that is NULL.
 bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log);
+
+// Dumps all, and waits until the dumps are on disk.
+bool hg_secure_node(hg_node_rings *rings);

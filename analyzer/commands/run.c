@@ -2,25 +2,44 @@
 #include "supervisor.h"
 
 #include "render/render.h"
+#include "run/descendants.h"
+#include "run/environment.h"
+#include "run/hooks.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define WATCH_PERIOD_US (200 * HG_MS)
+#define KILL_GRACE_US (10 * HG_SECOND)
+#define HOOK_GRACE_US (10 * HG_SECOND)
+#define ENDING_PERIOD_US (50 * HG_MS)
+
+enum {
+    EXIT_ENDED_HANG = 119
+};
+
+struct run {
+    struct hg_supervisor supervisor;
+    hg_hooks hooks;
+    hg_ranks strangers; // children that we had before the job, such as the shell's `>(tee log)`
+    int status;
+};
 
 static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                 SIGUSR2, SIGALRM, SIGCONT, SIGWINCH};
-static volatile sig_atomic_t child;
+static volatile sig_atomic_t child, told_to_stop;
 
 // In a handler, so that a slow file system cannot delay it. The terminal's own signals have gone
 // to the whole process group already.
 static void forward(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved = errno;
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP)
+        told_to_stop = true;
     if (child && (info->si_code != SI_KERNEL || number == SIGHUP) && info->si_pid != child)
         kill(child, number);
     errno = saved;
@@ -51,30 +70,93 @@ static pid_t start(char **command) {
 }
 
 // In one write, so that the job's own output does not cut through it.
-static void announce(const struct hg_supervisor *supervisor, const struct hg_report *report) {
+static void announce(struct run *run, const struct hg_report *report) {
+    const struct hg_settings *settings = &run->supervisor.settings;
     if (!report)
         return;
     fputc('\n', stderr);
     hg_render_text(stderr, report);
-    fprintf(stderr, "  %-9s  hangar analyze %s\n\n", "again", supervisor->settings.dir);
+    fprintf(stderr, "  %-9s  hangar analyze %s\n\n", "again", settings->dir);
     fflush(stderr);
+    if (settings->on_hang[0] && report->verdict != HG_STRAGGLER)
+        hg_start_hook(&run->hooks, settings->on_hang, report);
 }
 
-static int supervise(struct hg_supervisor *supervisor, pid_t pid) {
+// Waits that long, or until a child ends, and reaps those that have.
+static void rest(struct run *run, uint64_t duration_us) {
     sigset_t ended;
     sigemptyset(&ended);
     sigaddset(&ended, SIGCHLD);
-    int status = 0;
-    while (waitpid(pid, &status, WNOHANG) == 0) {
-        announce(supervisor, hg_supervisor_watch(supervisor));
-        sigtimedwait(&ended, NULL, &(struct timespec){.tv_nsec = WATCH_PERIOD_US * 1000});
+    sigtimedwait(&ended, NULL,
+                 &(struct timespec){(time_t)(duration_us / HG_SECOND),
+                                    (long)(duration_us % HG_SECOND * 1000)});
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == child) {
+            child = 0;
+            run->status = status;
+        }
+        hg_note_hook_exit(&run->hooks, pid, status);
+        hg_supervisor_note_exit(&run->supervisor, pid, status);
     }
-    child = 0;
+    hg_tend_hooks(&run->hooks);
+}
+
+// Returns how many there were. 0 only counts them. One that is stopped could not act on SIGTERM,
+// and is not continued, because it would then run on and undo the evidence.
+static size_t signal_job(struct run *run, int number) {
+    HG_EACH(hook, run->hooks)
+        *ADD(run->strangers) = hook->session;
+    hg_ranks_tidy(&run->strangers);
+    hg_descendants job = hg_find_descendants(&run->strangers);
+    HG_EACH(process, job)
+        kill(process->pid, number && process->stopped ? SIGKILL : number);
+    free(job.items);
+    return job.count;
+}
+
+static bool repeat_until_gone(struct run *run, int number) {
+    uint64_t deadline_us = hg_clock_us(CLOCK_MONOTONIC) + KILL_GRACE_US;
+    while (signal_job(run, number) && hg_clock_us(CLOCK_MONOTONIC) < deadline_us)
+        rest(run, ENDING_PERIOD_US);
+    return !signal_job(run, 0);
+}
+
+static void end_job(struct run *run) {
+    signal_job(run, SIGTERM);
+    if (!repeat_until_gone(run, 0) && !repeat_until_gone(run, SIGKILL))
+        hg_warn("some processes outlive SIGKILL. They may be stuck in a driver.");
+    rest(run, 0);
+}
+
+// Orphans of the job then become our children, and so can still be found.
+static void prepare_to_end_job(struct run *run) {
+    hg_descendants present = hg_find_descendants(&(hg_ranks){0});
+    HG_EACH(process, present)
+        *ADD(run->strangers) = process->pid;
+    free(present.items);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+static void supervise(struct run *run) {
+    struct hg_supervisor *supervisor = &run->supervisor;
+    while (child && !supervisor->must_end) {
+        announce(run, hg_supervisor_watch(supervisor));
+        rest(run, supervisor->must_end ? 0 : hg_supervisor_pause_us(supervisor));
+    }
+    if (supervisor->must_end) {
+        end_job(run);
+        run->status = W_EXITCODE(EXIT_ENDED_HANG, 0);
+    }
+    // A launcher sends SIGTERM to the rest once one part has failed, which must not cost the dumps.
     for (size_t i = 0; i < HG_COUNT(forwarded); i++)
-        signal(forwarded[i], SIG_DFL);
-    hg_supervisor_note_exit(supervisor, pid, status);
-    announce(supervisor, hg_supervisor_finish(supervisor));
-    return status;
+        if (forwarded[i] != SIGTERM || !supervisor->inside)
+            signal(forwarded[i], SIG_DFL);
+    announce(run, hg_supervisor_finish(supervisor, told_to_stop));
+    signal(SIGTERM, SIG_DFL);
+    hg_hurry_hooks(&run->hooks, HOOK_GRACE_US);
+    while (hg_tend_hooks(&run->hooks))
+        rest(run, ENDING_PERIOD_US);
 }
 
 static int end_like(int status) {
@@ -89,36 +171,44 @@ static int end_like(int status) {
     return 128 + WTERMSIG(status);
 }
 
-static int run(const struct hg_invocation *invocation) {
-    static struct hg_supervisor supervisor;
+static int run_job(const struct hg_invocation *invocation) {
+    static struct run run;
     static char buffer[1 << 16];
     if (!invocation->operand_count)
         return hg_usage_error(invocation->command, "name the command to run, after `--`.");
-    if (!hg_supervisor_prepare(&supervisor))
+    if (!hg_supervisor_prepare(&run.supervisor))
         return HG_EXIT_USAGE;
+    hg_adapt_launcher_command(invocation->operands);
+    if (run.supervisor.settings.kill_after_us)
+        prepare_to_end_job(&run);
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-    pid_t pid = start(invocation->operands);
-    if (pid < 0) {
+    if (start(invocation->operands) < 0) {
         hg_warn("cannot start %s: %s", invocation->operands[0], strerror(errno));
         return 126;
     }
-    int status = supervise(&supervisor, pid);
-    hg_supervisor_free(&supervisor);
-    return end_like(status);
+    supervise(&run);
+    hg_supervisor_free(&run.supervisor);
+    return end_like(run.status);
 }
 
 const struct hg_command hg_run_command = {
     "run",
     "-- COMMAND...",
     "Run a job recorded, and print the verdict if it stalls",
-    "Signals are passed on to COMMAND, and hangar exits as COMMAND did.\n\n"
+    "Signals are passed on to COMMAND, and hangar exits as COMMAND did, or with 119 if "
+    "--kill-after\n"
+    "ended it. It may stand outside a launcher, or inside it for each rank or node.\n\n"
     "Examples:\n  hangar run -- torchrun --nproc-per-node 8 train.py\n  hangar run --timeout 5m "
-    "--dir /shared/dumps -- mpirun -n 16 ./job\n",
+    "--dir /shared/dumps -- mpirun -n 16 ./job\n"
+    "  srun hangar run --on-hang 'cat > hang.json' --kill-after 10m -- python train.py\n",
     (const struct hg_option[]){
         {"dir", "FOLDER", "Where dumps go", "HANGAR_DIR"},
         {"timeout", "TIME", "How long without progress is a stall", "HANGAR_TIMEOUT"},
         {"backend", "NAME", "nccl, reference or a library's path", "HANGAR_BACKEND"},
+        {"on-hang", "COMMAND", "Shell command that gets the JSON report as input",
+         "HANGAR_ON_HANG"},
+        {"kill-after", "TIME", "End a job that stays hung this much longer", "HANGAR_KILL_AFTER"},
         {"cupti", NULL, "Name stuck kernels; takes CUPTI from profilers", "HANGAR_CUPTI"},
         {0}},
     true,
-    run};
+    run_job};

@@ -1,81 +1,113 @@
 #include "supervisor.h"
 
 #include "command.h"
-#include "node.h"
+#include "identity.h"
+#include "model/nodes.h"
 #include "read/readers.h"
+#include "run/environment.h"
 #include "signature.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-// Other nodes dump when their own timeouts end, so a partial picture is looked at again.
-#define FIRST_GRACE_US (3 * HG_SECOND)
+#define SHORTEST_PAUSE_US (20 * HG_MS)
+#define LONGEST_PAUSE_US (5 * HG_SECOND)
+#define STALL_PERIOD_US (500 * HG_MS)
+#define FOLDER_PERIOD_US (250 * HG_MS)
+#define GATHERING_PERIOD_US (100 * HG_MS)
+#define LONGEST_FOLLOWING_US (30 * HG_SECOND)
 
-static void extend_variable(const char *name, const char *first, const char *second) {
-    char *value = first && *first && second && *second
-                      ? hg_format("%s:%s", first, second)
-                      : hg_format("%s", first && *first ? first : second);
-    setenv(name, value, true);
-    free(value);
+// Other nodes dump when their own timeouts end. A partial picture must stay as it is this long
+// before it is told, and longer if it blames those that have not dumped.
+#define QUIET_US HG_SECOND
+#define SILENCE_US (3 * HG_SECOND)
+
+// Every supervisor hears of an ending in time, so that no rank outlives its peers to tell of
+// errors.
+#define ENDING_NOTICE_US (3 * STALL_PERIOD_US)
+#define ENDING_RETRY_US (10 * HG_SECOND)
+
+enum {
+    MAX_LAST_LOOKS = 8
+};
+
+static uint64_t now(void) {
+    return hg_clock_us(CLOCK_MONOTONIC);
 }
 
-static bool set_libraries(const struct hg_settings *settings) {
-    char *preload = hg_installed_path("lib/libhangar.so"),
-         *reference = hg_installed_path("lib/hangar");
-    const char *existing = getenv("LD_PRELOAD"), *backend = settings->backend;
-    bool named = strcmp(backend, "nccl") != 0 && strcmp(backend, "reference") != 0, usable = false;
-    if (access(preload, R_OK) != 0)
-        hg_warn("%s is missing. Keep bin/ and lib/ side by side.", preload);
-    else if (strpbrk(preload, " :"))
-        hg_warn("%s cannot be preloaded, because its path has a space or a colon.", preload);
-    else if (named && access(backend, R_OK) != 0)
-        hg_warn("the backend is '%s', but must be nccl, reference or the path of a library.",
-                backend);
-    else
-        usable = true;
-    // Last, since a sanitizer's runtime has to come first.
-    if (usable && !(existing && strstr(existing, preload)))
-        extend_variable("LD_PRELOAD", existing, preload);
-    // Lets a program that is linked against NCCL start where none is installed.
-    if (strcmp(backend, "reference") == 0)
-        extend_variable("LD_LIBRARY_PATH", reference, getenv("LD_LIBRARY_PATH"));
-    char absolute[PATH_MAX];
-    hg_absolute_path(backend, absolute, sizeof absolute);
-    if (named)
-        setenv("HANGAR_BACKEND", absolute, true);
-    free(preload);
-    free(reference);
-    return usable;
+// Supervisors that are to act differently each have their say.
+static void learn_launch(struct hg_supervisor *s, const struct hg_process *process) {
+    uint64_t duties = hg_mix(s->settings.kill_after_us, s->settings.on_hang[0] != '\0');
+    uint64_t key = hg_hash_bytes(hg_mix(duties, (uint64_t)process->world_size), process->launch,
+                                 strnlen(process->launch, sizeof process->launch));
+    s->world_size = process->world_size;
+    s->nested |=
+        process->run[0] && strncmp(process->run, s->settings.run_id, sizeof process->run) != 0;
+    if (key == s->floor.key)
+        return;
+    hg_leave_floor(&s->floor);
+    s->floor.key = key;
+    s->floor.detours = 0;
 }
 
-bool hg_supervisor_prepare(struct hg_supervisor *supervisor) {
-    struct hg_settings *settings = &supervisor->settings;
-    if (!hg_command_settings(settings) || !set_libraries(settings))
+bool hg_supervisor_prepare(struct hg_supervisor *s) {
+    if (!hg_command_settings(&s->settings))
         return false;
-    char dir[PATH_MAX];
-    hg_absolute_path(settings->dir, dir, sizeof dir);
-    snprintf(settings->dir, sizeof settings->dir, "%s", dir);
-    setenv("HANGAR_DIR", dir, true);
-    snprintf(supervisor->run_id, sizeof supervisor->run_id, "%016" PRIx64,
-             hg_mix(hg_clock_us(CLOCK_REALTIME), (uint64_t)getpid()));
-    setenv("HANGAR_RUN_ID", supervisor->run_id, true);
+    s->nested = s->settings.run_id[0] != '\0';
+    if (!hg_enter_job_environment(&s->settings))
+        return false;
+    struct hg_process own = {0};
+    hg_read_launch(&own);
+    s->inside = own.rank >= 0 && own.world_size > 1;
+    s->first = own.rank <= 0;
+    s->floor = (struct hg_floor){s->settings.dir, s->settings.run_id};
+    s->arrivals.dir = s->settings.dir;
+    learn_launch(s, &own);
+    if (s->first)
+        hg_poll_arrivals(&s->arrivals);
+    hg_skip_arrivals(&s->arrivals);
     return true;
 }
 
-static void forget_diagnosis(struct hg_supervisor *supervisor) {
-    hg_analysis_free(&supervisor->analysis);
-    hg_dossier_free(&supervisor->dossier);
-    supervisor->analysis = (struct hg_analysis){0};
+static void open_rings(struct hg_supervisor *s, hg_node_rings *rings) {
+    hg_open_node(&s->settings, s->settings.run_id, false, rings);
+    const struct hg_process *latest = NULL;
+    HG_EACH(entry, *rings) {
+        if (!latest || entry->ring.header->process.started_us > latest->started_us)
+            latest = &entry->ring.header->process;
+    }
+    if (latest)
+        learn_launch(s, latest);
+    s->has_rings = rings->count > 0;
+    s->most_rings = HG_MAX(s->most_rings, rings->count);
+}
+
+static bool may_have_company(const struct hg_supervisor *s) {
+    return s->nested || s->world_size > (int)HG_MAX(s->most_rings, 1);
+}
+
+static bool has_floor(const struct hg_supervisor *s) {
+    return s->floor.held || !may_have_company(s);
+}
+
+static bool take_floor(struct hg_supervisor *s) {
+    return has_floor(s) || hg_take_floor(&s->floor, s->settings.timeout_us + LONGEST_FOLLOWING_US);
+}
+
+static void forget_diagnosis(struct hg_supervisor *s) {
+    hg_analysis_free(&s->analysis);
+    hg_dossier_free(&s->dossier);
+    s->analysis = (struct hg_analysis){0};
+    s->diagnosed = false;
 }
 
 // The folder may also hold earlier runs, and other nodes' parts of this one.
-static int latest_own_attempt(struct hg_supervisor *supervisor) {
-    hg_attempts attempts = hg_find_attempts(&supervisor->dossier);
+static int latest_own_attempt(struct hg_supervisor *s) {
+    hg_attempts attempts = hg_find_attempts(&s->dossier);
     int latest = 0;
     HG_EACH(attempt, attempts) {
         HG_EACH(evidence, attempt->processes) {
-            if (strcmp((*evidence)->snapshot.process.run, supervisor->run_id) == 0)
+            if (hg_is_within_run((*evidence)->snapshot.process.run, s->settings.run_id))
                 latest = (int)(attempt - attempts.items) + 1;
         }
     }
@@ -83,84 +115,205 @@ static int latest_own_attempt(struct hg_supervisor *supervisor) {
     return latest;
 }
 
-static const struct hg_report *diagnose(struct hg_supervisor *supervisor) {
+static void look(struct hg_supervisor *s) {
     struct hg_error error;
-    forget_diagnosis(supervisor);
-    hg_read_paths(&(char *){supervisor->settings.dir}, 1, &supervisor->dossier);
-    int attempt = latest_own_attempt(supervisor);
-    return attempt && hg_analyze(&supervisor->dossier, attempt, &supervisor->analysis, &error)
-               ? &supervisor->analysis.report
-               : NULL;
+    uint64_t began_us = now(), mark = s->outlook.mark;
+    forget_diagnosis(s);
+    hg_poll_arrivals(&s->arrivals);
+    hg_skip_arrivals(&s->arrivals);
+    hg_read_paths(&(char *){s->settings.dir}, 1, &s->dossier);
+    int attempt = latest_own_attempt(s);
+    s->diagnosed = attempt && hg_analyze(&s->dossier, attempt, &s->analysis, &error);
+    s->outlook = s->diagnosed ? hg_assess(&s->analysis) : (struct hg_outlook){0};
+    s->needs_look = false;
+    s->next_look_us = now() + (now() - began_us);
+    if (s->outlook.mark != mark)
+        s->quiet_since_us = now();
+    if (!s->diagnosed)
+        return;
+    hg_address_notice(&s->floor, &s->analysis.job);
+    hg_post_notice(&s->floor, &s->analysis.job);
 }
 
-static const struct hg_report *if_news(struct hg_supervisor *supervisor,
-                                       const struct hg_report *report) {
-    if (!report || report->verdict == HG_HEALTHY)
-        return NULL;
+static const struct hg_report *if_news(struct hg_supervisor *s) {
+    const struct hg_report *report = &s->analysis.report;
+    uint64_t *said = s->floor.notice.said;
     uint64_t gist = hg_hash_bytes(report->verdict + 1, report->culprits.items,
                                   report->culprits.count * sizeof(int));
-    if (gist == supervisor->said)
+    bool known = report->verdict == HG_HEALTHY;
+    for (int i = 0; i < HG_VERDICTS_KEPT; i++)
+        known |= said[i] == gist;
+    if (known)
         return NULL;
-    supervisor->said = gist;
+    memmove(said + 1, said, (HG_VERDICTS_KEPT - 1) * sizeof *said);
+    said[0] = gist;
+    s->told_completed_us = s->outlook.completed_us;
+    hg_post_notice(&s->floor, &s->analysis.job);
     return report;
 }
 
-// When the longest wait on this node began, if that is a timeout ago. Otherwise 0.
-static uint64_t stalled_since(const struct hg_supervisor *supervisor, const hg_node_rings *rings,
-                              uint64_t *now_us) {
-    uint64_t earliest = 0, latest_progress = 0;
-    HG_EACH(entry, *rings) {
-        uint64_t since = entry->fate == HG_RUNNING ? hg_ring_waiting_since(&entry->ring) : 0;
-        const struct hg_process *process = &entry->ring.header->process;
-        *now_us = hg_ring_now(&entry->ring);
-        latest_progress = HG_MAX(latest_progress, HG_LOAD(process->progress_us));
-        if (since && since + supervisor->settings.timeout_us <= *now_us &&
-            (!earliest || since < earliest))
-            earliest = since;
-    }
-    // Ranks can also wait where nothing is pending, as for a unique id or in an untracked call.
-    bool silent = latest_progress && latest_progress + supervisor->settings.timeout_us <= *now_us;
-    return earliest || !silent ? earliest : latest_progress;
+static void begin_stall(struct hg_supervisor *s) {
+    s->stalled_us = s->stalled_us ? s->stalled_us : now();
+    s->needs_look = true;
+    s->next_folder_us = 0;
 }
 
-const struct hg_report *hg_supervisor_watch(struct hg_supervisor *supervisor) {
-    hg_node_rings rings;
-    uint64_t now_us = 0;
-    hg_open_node(&supervisor->settings, supervisor->run_id, false, &rings);
-    uint64_t since_us = stalled_since(supervisor, &rings, &now_us);
-    bool is_new = since_us && since_us != supervisor->stalled_since_us;
-    bool is_due = since_us && supervisor->next_look_us && now_us >= supervisor->next_look_us;
-    if (!since_us && supervisor->said && supervisor->stalled_since_us) {
-        bool running = false;
-        HG_EACH(entry, rings)
-            running |= entry->fate == HG_RUNNING &&
-                       HG_LOAD(entry->ring.header->process.completed_us) >
-                           supervisor->stalled_since_us + supervisor->settings.timeout_us;
-        if (running) {
-            hg_warn("the job is moving again.");
-            supervisor->said = supervisor->stalled_since_us = 0;
-        }
+static bool has_spoken(const struct hg_supervisor *s) {
+    return s->diagnosed && has_floor(s) && s->floor.notice.said[0];
+}
+
+static void end_stall(struct hg_supervisor *s, bool recovered) {
+    if (recovered && has_spoken(s)) {
+        hg_warn("the job is moving again.");
+        memset(s->floor.notice.said, 0, sizeof s->floor.notice.said);
+        hg_post_notice(&s->floor, &s->analysis.job);
     }
-    if (is_new || is_due)
+    hg_leave_floor(&s->floor);
+    forget_diagnosis(s);
+    s->outlook = (struct hg_outlook){0};
+    s->stalled_us = s->redump_us = 0;
+}
+
+// Whether a later dump of the same stall could say more, as waits grow older.
+static bool is_unsettled(const struct hg_supervisor *s) {
+    enum hg_verdict verdict = s->analysis.report.verdict;
+    return has_floor(s) && (!s->diagnosed || verdict == HG_INCONCLUSIVE ||
+                            (verdict >= HG_STRAGGLER && !s->local.silent));
+}
+
+static void watch_rings(struct hg_supervisor *s) {
+    hg_node_rings rings;
+    open_rings(s, &rings);
+    struct hg_stall before = s->local, stall = hg_find_stall(&rings, s->settings.timeout_us);
+    s->local = stall;
+    bool changed = stall.since_us != before.since_us || stall.running != before.running;
+    if (stall.since_us && (changed || (now() >= s->redump_us && is_unsettled(s)))) {
         hg_dump_node(&rings, NULL, NULL);
+        begin_stall(s);
+        s->redump_us =
+            now() + HG_MAX(HG_MIN(SILENCE_US, s->settings.timeout_us), 3 * (now() - s->stalled_us));
+    }
     hg_close_node(&rings);
-    if (!is_new && !is_due)
-        return NULL;
-    supervisor->stalled_since_us = since_us;
-    const struct hg_report *report = diagnose(supervisor);
-    bool partial = report && report->ranks_with_evidence < report->ranks;
-    bool settled = report && !partial && report->verdict < HG_INCONCLUSIVE;
-    uint64_t overdue_us = hg_elapsed(since_us + supervisor->settings.timeout_us, now_us);
-    supervisor->next_look_us =
-        settled
-            ? 0
-            : now_us + HG_MAX(HG_MIN(FIRST_GRACE_US, supervisor->settings.timeout_us), overdue_us);
-    return partial && is_new ? NULL : if_news(supervisor, report);
+    // A call alone is no recovery: it may only join the others in their wait.
+    bool recovered = stall.completed_us > s->told_completed_us;
+    if (s->stalled_us && !stall.since_us &&
+        (s->has_rings ? recovered || !has_spoken(s) : !s->first))
+        end_stall(s, recovered);
+    uint64_t longest_us = s->stalled_us || !s->has_rings ? STALL_PERIOD_US : LONGEST_PAUSE_US;
+    s->next_rings_us = now() + HG_MAX(SHORTEST_PAUSE_US, HG_MIN(stall.earliest_us, longest_us));
 }
 
-void hg_supervisor_note_exit(struct hg_supervisor *supervisor, pid_t pid, int status) {
+static uint64_t quiet_needed_us(const struct hg_supervisor *s) {
+    bool sees_all = !s->inside && hg_spread_of(&s->analysis.job) == HG_ONE_NODE && s->has_rings;
+    if (s->outlook.from_silence && !sees_all)
+        return HG_MAX(SILENCE_US, s->settings.timeout_us / 4);
+    // A verdict also changes for a moment while a launcher ends the ranks one by one.
+    return s->outlook.whole && !s->floor.notice.said[0] ? 0 : QUIET_US;
+}
+
+static bool secure_dumps(struct hg_supervisor *s) {
     hg_node_rings rings;
-    hg_open_node(&supervisor->settings, supervisor->run_id, false, &rings);
+    open_rings(s, &rings);
+    bool safe = hg_secure_node(&rings);
+    hg_close_node(&rings);
+    if (!safe) {
+        hg_warn("--kill-after leaves the job running until its dumps are safe.");
+        s->next_ending_us = now() + HG_MAX(ENDING_RETRY_US, now() - s->stalled_us);
+    }
+    return safe;
+}
+
+static void end_with_the_others(struct hg_supervisor *s) {
+    uint64_t left_us = hg_elapsed(hg_clock_us(CLOCK_REALTIME), s->floor.notice.ending_us);
+    hg_sleep_us(HG_MIN(left_us, ENDING_NOTICE_US));
+    s->must_end = true;
+}
+
+static void consider_ending(struct hg_supervisor *s) {
+    uint64_t limit_us = s->settings.kill_after_us, mark = s->outlook.mark;
+    if (!limit_us || !s->outlook.hung || (s->has_rings && !s->local.silent) ||
+        now() < HG_MAX(s->quiet_since_us + limit_us, s->next_ending_us) || !secure_dumps(s))
+        return;
+    look(s);
+    if (!s->outlook.hung || s->outlook.mark != mark)
+        return;
+    hg_warn("the job is still hung after --kill-after %s, and is being ended. Its dumps are in %s.",
+            hg_say_duration(limit_us).text, s->settings.dir);
+    s->floor.notice.ending_us =
+        hg_clock_us(CLOCK_REALTIME) + (s->floor.held ? ENDING_NOTICE_US : 0);
+    hg_post_notice(&s->floor, &s->analysis.job);
+    end_with_the_others(s);
+}
+
+static const struct hg_report *lead(struct hg_supervisor *s) {
+    s->needs_look |= hg_poll_arrivals(&s->arrivals);
+    if (!s->needs_look || now() >= s->next_look_us) {
+        s->current_us = now();
+        if (s->needs_look)
+            look(s);
+    }
+    bool quiet = s->diagnosed && hg_elapsed(s->quiet_since_us, s->current_us) >= quiet_needed_us(s);
+    bool gathering = s->needs_look || (s->diagnosed && !quiet);
+    s->next_folder_us = now() + (gathering ? GATHERING_PERIOD_US : FOLDER_PERIOD_US);
+    if (!quiet || (s->has_rings && !s->local.since_us))
+        return NULL;
+    if (!s->outlook.alarmed && !s->has_rings) {
+        end_stall(s, !s->outlook.ended && s->outlook.completed_us > s->told_completed_us);
+        return NULL;
+    }
+    const struct hg_report *report = if_news(s);
+    if (!report)
+        consider_ending(s);
+    return report;
+}
+
+// Thousands may wait like this through a long pause, so they ask ever less often.
+static void follow(struct hg_supervisor *s) {
+    bool may_end = s->settings.kill_after_us && (s->local.silent || !s->has_rings);
+    uint64_t pause_us = may_end ? 0 : HG_MIN((now() - s->stalled_us) / 8, LONGEST_FOLLOWING_US);
+    s->next_folder_us = now() + HG_MAX(STALL_PERIOD_US, pause_us);
+    s->needs_look = true; // once it has the floor
+    hg_skip_arrivals(&s->arrivals);
+}
+
+static bool watches_folder(const struct hg_supervisor *s) {
+    return s->stalled_us || (s->first && !s->has_rings);
+}
+
+static const struct hg_report *watch_folder(struct hg_supervisor *s) {
+    struct hg_process stalled;
+    s->next_folder_us = now() + FOLDER_PERIOD_US;
+    if (!s->stalled_us) {
+        hg_poll_arrivals(&s->arrivals);
+        if (!hg_sample_arrivals(&s->arrivals, s->settings.run_id, &stalled))
+            return NULL;
+        learn_launch(s, &stalled);
+        begin_stall(s);
+    }
+    bool leads = take_floor(s);
+    if (s->floor.notice.ending_us && now() >= s->next_ending_us && secure_dumps(s))
+        end_with_the_others(s);
+    else if (leads)
+        return lead(s);
+    else
+        follow(s);
+    return NULL;
+}
+
+const struct hg_report *hg_supervisor_watch(struct hg_supervisor *s) {
+    if (now() >= s->next_rings_us)
+        watch_rings(s);
+    return watches_folder(s) && now() >= s->next_folder_us ? watch_folder(s) : NULL;
+}
+
+uint64_t hg_supervisor_pause_us(const struct hg_supervisor *s) {
+    return hg_elapsed(now(), watches_folder(s) ? HG_MIN(s->next_rings_us, s->next_folder_us)
+                                               : s->next_rings_us);
+}
+
+void hg_supervisor_note_exit(struct hg_supervisor *s, pid_t pid, int status) {
+    hg_node_rings rings;
+    open_rings(s, &rings);
     HG_EACH(entry, rings) {
         if (entry->ring.header->process.pid == pid)
             hg_note_wait_status(&entry->ring, status);
@@ -168,20 +321,36 @@ void hg_supervisor_note_exit(struct hg_supervisor *supervisor, pid_t pid, int st
     hg_close_node(&rings);
 }
 
-const struct hg_report *hg_supervisor_finish(struct hg_supervisor *supervisor) {
-    hg_node_rings rings;
-    hg_open_node(&supervisor->settings, supervisor->run_id, false, &rings);
-    hg_dump_node(&rings, NULL, NULL);
-    hg_close_node(&rings);
-    const struct hg_report *report =
-        access(supervisor->settings.dir, R_OK) == 0 ? diagnose(supervisor) : NULL;
-    // Other nodes may not have ended yet, and their silence means nothing.
-    bool partial = report && report->ranks_with_evidence < report->ranks;
-    bool about_others =
-        report && (report->verdict == HG_MISSING || report->verdict == HG_INCONCLUSIVE);
-    return partial && about_others ? NULL : if_news(supervisor, report);
+// Other parts of the job may not have ended yet. Their silence then means nothing, nor do the
+// deaths so far if the job is being cancelled.
+static bool is_last_word_sound(const struct hg_supervisor *s, bool cancelled) {
+    bool company = may_have_company(s);
+    if (s->outlook.whole && (s->outlook.ended || !company))
+        return true;
+    return !s->outlook.from_silence && s->analysis.report.verdict != HG_STRAGGLER &&
+           !(company && cancelled);
 }
 
-void hg_supervisor_free(struct hg_supervisor *supervisor) {
-    forget_diagnosis(supervisor);
+const struct hg_report *hg_supervisor_finish(struct hg_supervisor *s, bool cancelled) {
+    hg_node_rings rings;
+    open_rings(s, &rings);
+    hg_dump_node(&rings, NULL, NULL);
+    hg_close_node(&rings);
+    const struct hg_report *report = NULL;
+    bool more = !s->must_end && access(s->settings.dir, R_OK) == 0;
+    // Those that end while we hold the floor leave their dumps to us.
+    for (int round = 0; more && !report && round < MAX_LAST_LOOKS && take_floor(s); round++) {
+        look(s);
+        if (s->diagnosed && !s->floor.notice.ending_us && is_last_word_sound(s, cancelled))
+            report = if_news(s);
+        hg_leave_floor(&s->floor);
+        more = may_have_company(s) && hg_poll_arrivals(&s->arrivals);
+    }
+    return report;
+}
+
+void hg_supervisor_free(struct hg_supervisor *s) {
+    hg_leave_floor(&s->floor);
+    hg_arrivals_free(&s->arrivals);
+    forget_diagnosis(s);
 }

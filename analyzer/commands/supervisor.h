@@ -1,30 +1,59 @@
-// Runs processes under the recorder, and watches their rings for a stall.
+// Watches a job for a stall, and decides when to tell of it and when to end it.
 #pragma once
 
-#include "diagnose/diagnose.h"
-#include "settings.h"
+#include "run/arrivals.h"
+#include "run/floor.h"
+#include "run/outlook.h"
+#include "run/stall.h"
 
+// Times are on CLOCK_MONOTONIC, and 0 means never.
 struct hg_supervisor {
     struct hg_settings settings;
-    char run_id[40];
-    uint64_t stalled_since_us; // of the stall that was last reported
-    uint64_t next_look_us;     // 0 once that stall needs no further look
-    uint64_t said;             // a hash of what was last printed
+    bool must_end; // --kill-after has run out, and the dumps are safe
+
+    // Its place in the job.
+    bool inside;       // a launcher gave it a rank, as one of several
+    bool first;        // it has no rank but 0, so the job may lie wholly on other nodes
+    bool nested;       // with another `hangar run`
+    int world_size;    // the launcher's
+    size_t most_rings; // that it has seen at once
+    struct hg_floor floor;
+    struct hg_arrivals arrivals;
+
+    bool has_rings;
+    struct hg_stall local;
+    uint64_t next_rings_us, next_folder_us;
+
+    // The current stall.
+    uint64_t stalled_us;
+    uint64_t redump_us;
+    uint64_t quiet_since_us; // when the outlook's mark last changed
+    uint64_t current_us;     // the diagnosis has every dump from before this
+    uint64_t next_look_us;   // the earliest, so that looks take only a part of the time
+    uint64_t next_ending_us; // the earliest
+    uint64_t told_completed_us;
+    bool needs_look;
 
     // The latest diagnosis.
+    bool diagnosed;
     struct hg_dossier dossier;
     struct hg_analysis analysis;
+    struct hg_outlook outlook;
 };
 
 // Sets this process's environment so that its descendants are recorded. False after a message.
-bool hg_supervisor_prepare(struct hg_supervisor *supervisor);
+bool hg_supervisor_prepare(struct hg_supervisor *s);
 
-// Looks at the rings once. Returns a report if a stall has a new verdict, and NULL otherwise.
-const struct hg_report *hg_supervisor_watch(struct hg_supervisor *supervisor);
+// Does what is due. Returns a report if a stall has a new verdict, and NULL otherwise.
+const struct hg_report *hg_supervisor_watch(struct hg_supervisor *s);
+
+// How long nothing will be due.
+uint64_t hg_supervisor_pause_us(const struct hg_supervisor *s);
 
 // Notes in its ring how a child of ours ended.
-void hg_supervisor_note_exit(struct hg_supervisor *supervisor, pid_t pid, int status);
+void hg_supervisor_note_exit(struct hg_supervisor *s, pid_t pid, int status);
 
 // Turns the rings that are left into dumps. Returns a report if that changes the verdict.
-const struct hg_report *hg_supervisor_finish(struct hg_supervisor *supervisor);
-void hg_supervisor_free(struct hg_supervisor *supervisor);
+// `cancelled` says that the job was told to stop.
+const struct hg_report *hg_supervisor_finish(struct hg_supervisor *s, bool cancelled);
+void hg_supervisor_free(struct hg_supervisor *s);

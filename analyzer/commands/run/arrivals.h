@@ -1,0 +1,23 @@
+// Notices new dumps in a folder. Other nodes write it, so the kernel cannot be asked to tell.
+#pragma once
+
+#include "support/containers.h"
+
+struct hg_arrivals {
+    const char *dir;
+    struct timespec modified;
+    uint64_t unsure_until_us; // a coarse modification time can hide further changes until then
+    struct hg_map seen;       // of names and inodes
+    hg_strings unread;
+};
+
+// Whether a dump has come or been replaced since the last call. If none has, it costs one open.
+bool hg_poll_arrivals(struct hg_arrivals *arrivals);
+
+// Reads a few of the new dumps. True, with its process, if one tells of a stall in that run.
+bool hg_sample_arrivals(struct hg_arrivals *arrivals, const char *run_id,
+                        struct hg_process *stalled);
+
+// Takes all that has come so far as read.
+void hg_skip_arrivals(struct hg_arrivals *arrivals);
+void hg_arrivals_free(struct hg_arrivals *arrivals);

@@ -1,0 +1,57 @@
+#include "descendants.h"
+
+#include "support/words.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool read_process(const char *name, struct hg_descendant *process) {
+    enum {
+        STATE = 3,
+        PARENT = 4,
+        SESSION = 6,
+        THREADS = 20,
+    };
+    char text[1024], state = 0;
+    long pid;
+    if (!hg_parse_int(name, 1, INT_MAX, &pid) ||
+        !hg_read_text(hg_words("/proc/%s/stat", name).text, text, sizeof text))
+        return false;
+    char *rest = strrchr(text, ')');
+    long fields[THREADS + 1] = {0};
+    const char *field;
+    for (int number = STATE - 1; rest && number <= THREADS && (field = strtok_r(NULL, " ", &rest));
+         number++) {
+        fields[number] = strtol(field, NULL, 10);
+        if (number == STATE)
+            state = field[0];
+    }
+    *process = (struct hg_descendant){(pid_t)pid, (pid_t)fields[PARENT], (pid_t)fields[SESSION],
+                                      state == 'T' || state == 't'};
+    return state != 'Z' || fields[THREADS] > 1; // other threads can outlive the first
+}
+
+hg_descendants hg_find_descendants(const hg_ranks *spared) {
+    hg_descendants all = {0}, found = {0};
+    DIR *listing = opendir("/proc");
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct hg_descendant process;
+        if (read_process(entry->d_name, &process) && !hg_ranks_have(spared, process.pid) &&
+            !hg_ranks_have(spared, process.session))
+            *ADD(all) = process;
+    }
+    if (listing)
+        closedir(listing);
+    for (size_t next = 0; next <= found.count; next++) {
+        pid_t parent = next ? found.items[next - 1].pid : getpid();
+        HG_EACH(process, all) {
+            if (process->parent == parent) {
+                *ADD(found) = *process;
+                process->parent = -1;
+            }
+        }
+    }
+    free(all.items);
+    return found;
+}

@@ -1,0 +1,15 @@
+// The processes below this one, whatever group or session they have moved to.
+#pragma once
+
+#include "support/containers.h"
+
+struct hg_descendant {
+    pid_t pid, parent, session;
+    bool stopped;
+};
+
+typedef HG_ARRAY(struct hg_descendant) hg_descendants;
+
+// Those that live, parents first. Leaves out the processes and the sessions in `spared`, a tidy
+// set, and all below them. The caller frees the items.
+hg_descendants hg_find_descendants(const hg_ranks *spared);

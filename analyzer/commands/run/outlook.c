@@ -1,0 +1,73 @@
+#include "outlook.h"
+
+#include "signature.h"
+
+static bool is_alive(const struct hg_rank *rank) {
+    return rank->evidence && hg_process_of(rank)->fate <= HG_FROZEN;
+}
+
+// A failed operation counts too, unless the rank has got over it.
+static bool is_waiting(const struct hg_snapshot *snapshot) {
+    HG_EACH(op, snapshot->pending) {
+        if (hg_op_is_unfinished(op) && (!op->outcome || snapshot->process.last_completed < op->id))
+            return true;
+    }
+    return false;
+}
+
+// As opposed to those that can describe the past of a job that is now merely idle.
+static bool tells_of_waiting(enum hg_verdict verdict) {
+    return verdict >= HG_MISSING && verdict <= HG_TEARDOWN_STALL && verdict != HG_CONFIG_SKEW;
+}
+
+static bool rests_on_silence(const struct hg_analysis *analysis) {
+    const struct hg_job *job = &analysis->job;
+    const struct hg_report *report = &analysis->report;
+    bool unseen = !report->culprits.count;
+    HG_EACH(culprit, report->culprits)
+        unseen |= !job->ranks[*culprit].evidence;
+    HG_EACH(finding, report->findings)
+        unseen |= (*finding)->kind == HG_MISSING;
+    return unseen;
+}
+
+struct hg_outlook hg_assess(const struct hg_analysis *analysis) {
+    const struct hg_job *job = &analysis->job;
+    struct hg_outlook outlook = {.whole = job->ranks_with_evidence == job->rank_count,
+                                 .ended = true};
+    const struct hg_rank *latest = NULL;
+    uint64_t latest_us = 0;
+    HG_EACH_RANK(rank, job) {
+        if (!rank->evidence)
+            continue;
+        const struct hg_process *process = hg_process_of(rank);
+        uint64_t progress_us = hg_job_time(rank, process->progress_us);
+        outlook.mark = hg_mix(hg_mix(outlook.mark, process->fate), process->progress_us);
+        outlook.completed_us = HG_MAX(outlook.completed_us, process->completed_us);
+        if (progress_us >= latest_us) {
+            latest_us = progress_us;
+            latest = rank;
+        }
+    }
+    bool waiting = false, moving = false;
+    HG_EACH_RANK(rank, job) {
+        if (!is_alive(rank))
+            continue;
+        const struct hg_snapshot *snapshot = &rank->evidence->snapshot;
+        bool recovered = snapshot->trigger == HG_ON_RECOVERY;
+        bool outdated =
+            hg_job_time(rank, snapshot->time_us) + hg_clock_doubt_us(rank, latest) < latest_us;
+        outlook.whole &= !recovered && !outdated;
+        outlook.alarmed |= !recovered;
+        outlook.ended = false;
+        waiting |= is_waiting(snapshot);
+        // An outdated dump may be the last word of a node that has since been lost.
+        uint64_t rest_us = hg_elapsed(snapshot->process.progress_us, snapshot->time_us);
+        moving |= !outdated && (recovered || rest_us < snapshot->process.timeout_us / 2);
+    }
+    enum hg_verdict verdict = analysis->report.verdict;
+    outlook.from_silence = !outlook.whole && rests_on_silence(analysis);
+    outlook.hung = verdict != HG_HEALTHY && verdict != HG_STRAGGLER && !outlook.ended && !moving &&
+                   (waiting || tells_of_waiting(verdict));
+    return outlook;
+}

@@ -1,0 +1,32 @@
+#include "stall.h"
+
+// Ranks that stop this soon after the first are waited for, so that one round of dumps has all.
+#define TOGETHER_US (500 * HG_MS)
+
+struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us) {
+    struct hg_stall stall = {.earliest_us = timeout_us};
+    uint64_t now_us = 0, waiting_us = UINT64_MAX, progress_us = 0;
+    HG_EACH(entry, *rings) {
+        const struct hg_process *process = &entry->ring.header->process;
+        now_us = hg_ring_now(&entry->ring);
+        progress_us = HG_MAX(progress_us, HG_LOAD(process->progress_us));
+        if (entry->fate != HG_RUNNING)
+            continue;
+        uint64_t since_us = hg_ring_waiting_since(&entry->ring);
+        waiting_us = since_us ? HG_MIN(waiting_us, since_us) : waiting_us;
+        stall.completed_us = HG_MAX(stall.completed_us, HG_LOAD(process->completed_us));
+        stall.running++;
+    }
+    if (!rings->count)
+        return stall;
+    // Ranks can also wait where nothing is pending, as for a unique id or in an untracked call.
+    stall.silent = progress_us + timeout_us <= now_us;
+    bool apart = hg_elapsed(waiting_us, progress_us) > TOGETHER_US;
+    uint64_t since_us = apart && !stall.silent ? waiting_us : progress_us;
+    if (since_us + timeout_us <= now_us)
+        stall.since_us = since_us;
+    if (!stall.silent)
+        stall.earliest_us =
+            hg_elapsed(now_us, (stall.since_us ? progress_us : since_us) + timeout_us);
+    return stall;
+}

@@ -1,0 +1,3 @@
+foreach(name attempts hooks kill_after open_mpi slurm spared supervisors torchrun)
+  hangar_python_test(${name})
+endforeach()
