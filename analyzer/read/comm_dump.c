@@ -9,15 +9,15 @@
 #include <strings.h>
 
 enum {
-    MAX_NESTING = 4,
-    MAX_VISITS = 1 << 22,
+    SEARCH_DEPTH = 4
 };
 
 struct search {
-    struct hg_arena arena;
+    struct hg_arena arena; // for one map's values
     const char *path;
     hg_sightings *sightings;
-    size_t visits, found;
+    struct hg_error *error;
+    size_t visits, records;
 };
 
 static const struct hg_datum *value_of(struct search *s, const struct hg_datum *map,
@@ -65,6 +65,9 @@ static void read_ops(struct search *s, const struct hg_datum *map, struct hg_sig
         for (size_t at = 0; list && list->type == HG_LIST && at < hg_datum_length(list); at++)
             read_op(hg_datum_at(list, at), lists[i].state, &sighting->ops);
     }
+    if (sighting->traced && !hg_datum_get(map, "CT_currentColl") &&
+        !hg_datum_get(map, "CT_currentColls"))
+        sighting->damaged_key = "CT_currentColls";
 }
 
 static void read_transfer(const struct hg_datum *record, bool finished, hg_transfers *transfers) {
@@ -92,12 +95,14 @@ static void read_transfer(const struct hg_datum *record, bool finished, hg_trans
     }
 }
 
-static void read_map(struct search *s, const struct hg_datum *map, const struct hg_origin *origin) {
+static bool read_map(struct search *s, const struct hg_datum *map, const struct hg_origin *origin) {
     int64_t rank = hg_datum_number(value_of(s, map, "rank"), -1),
             size = hg_datum_number(value_of(s, map, "nRanks"), -1);
     const struct hg_datum *hash = value_of(s, map, "commHash");
-    if (!hash || rank < 0 || rank >= size || size > HG_MAX_RANKS)
-        return;
+    if (!hash || rank < 0 || rank >= size)
+        return true;
+    if (size > HG_MAX_RANKS)
+        return hg_fail_limit(s->error, HG_MAX_RANKS, "ranks");
     struct hg_sighting *sighting = hg_add_sighting(
         s->sightings, s->path,
         hash->type == HG_NUMBER ? (uint64_t)hash->number : strtoull(hg_datum_text(hash), NULL, 16),
@@ -114,33 +119,37 @@ static void read_map(struct search *s, const struct hg_datum *map, const struct 
         for (size_t i = 0; i < hg_datum_length(list); i++)
             read_transfer(hg_datum_at(list, i), finished, &sighting->transfers);
     }
-    s->found++;
+    s->records += sighting->ops.count + sighting->transfers.count;
+    return hg_sightings_fit(s->sightings, s->records, s->error);
 }
 
 // The maps that lie side by side are taken to be one process's.
-static void find_maps(struct search *s, const struct hg_datum *datum, struct hg_origin origin,
+static bool find_maps(struct search *s, const struct hg_datum *datum, struct hg_origin origin,
                       int depth) {
     if (hg_datum_get(datum, "nRanks")) {
-        read_map(s, datum, &origin);
-        return;
+        bool fits = read_map(s, datum, &origin);
+        hg_arena_free(&s->arena);
+        return fits;
     }
     int64_t rank = hg_datum_number(hg_datum_get(datum, "globalRank"), origin.rank);
     origin.rank = rank >= 0 && rank < HG_MAX_RANKS ? (int)rank : -1;
-    origin.key = hg_mix(origin.key, s->visits);
-    for (size_t i = 0;
-         depth < MAX_NESTING && i < hg_datum_length(datum) && s->visits++ < MAX_VISITS; i++)
-        find_maps(s, hg_datum_at(datum, i), origin, depth + 1);
+    origin.key = hg_mix(origin.key, ++s->visits);
+    for (size_t i = 0; depth < SEARCH_DEPTH && i < hg_datum_length(datum); i++)
+        if (!find_maps(s, hg_datum_at(datum, i), origin, depth + 1))
+            return false;
+    return true;
 }
 
-size_t hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings) {
-    struct search s = {.path = path, .sightings = sightings};
+bool hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings,
+                        struct hg_error *error) {
+    struct search s = {.path = path, .sightings = sightings, .error = error};
     const char *name = hg_basename(path);
-    find_maps(&s, datum,
-              (struct hg_origin){hg_hash_bytes(0, path, strlen(path)),
-                                 hg_stated_rank(name, strlen(name))},
-              0);
-    hg_arena_free(&s.arena);
-    return s.found;
+    struct hg_origin file = {hg_hash_bytes(0, path, strlen(path)),
+                             hg_stated_rank(name, strlen(name))};
+    if (find_maps(&s, datum, file, 0))
+        return true;
+    hg_sightings_free(sightings);
+    return false;
 }
 
 static enum hg_likeness recognize(const struct hg_input *input) {
@@ -152,9 +161,9 @@ static enum hg_likeness recognize(const struct hg_input *input) {
 static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     struct hg_arena arena = {0};
     const struct hg_datum *values = hg_parse_json_file(&arena, input, error);
-    bool usable =
-        values && (hg_read_comm_dumps(values, input->path, &haul->sightings) ||
-                   hg_fail(error, "it has no commDump map with a valid commHash, rank and nRanks"));
+    bool usable = values && hg_read_comm_dumps(values, input->path, &haul->sightings, error);
+    if (usable && !haul->sightings.count)
+        usable = hg_fail(error, "it has no commDump map with a valid commHash, rank and nRanks");
     hg_arena_free(&arena);
     return usable;
 }

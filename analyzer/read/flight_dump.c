@@ -60,9 +60,9 @@ static const struct hg_membership *read_membership(const struct hg_datum *ranks,
     return membership;
 }
 
-// Adds the groups in the order of their creation. False if their names do not give that order.
+// Adds the groups in the order of their creation, if their names give it, which `ordered` tells.
 static bool read_groups(struct hg_flight *flight, const struct hg_datum *all,
-                        struct hg_memberships *memberships) {
+                        struct hg_memberships *memberships, bool *ordered, struct hg_error *error) {
     HG_ARRAY(struct config) configs = {0};
     for (size_t i = 0; i < hg_datum_length(all); i++) {
         const struct hg_datum *name = hg_datum_key_at(all, i);
@@ -70,22 +70,25 @@ static bool read_groups(struct hg_flight *flight, const struct hg_datum *all,
                                         hg_datum_at(all, i)};
     }
     HG_SORT(configs, compare_configs);
-    bool ordered = true;
+    bool fits = *ordered = true;
     HG_EACH(config, configs) {
         struct hg_flight_group *group =
             hg_flight_group(flight, hg_hash_bytes(0, config->name, strlen(config->name)));
         const char *purpose = hg_text_of(config->fields, "desc");
-        group->membership = read_membership(hg_datum_get(config->fields, "ranks"), memberships);
+        const struct hg_membership *members =
+            read_membership(hg_datum_get(config->fields, "ranks"), memberships);
+        fits &= !members->exceeds_limit;
+        group->membership = members->ranks.count ? members : NULL;
         group->is_default = strcmp(purpose, "default_pg") == 0;
         if (purpose[0] && strcmp(purpose, "undefined") != 0)
             HG_SET_TEXT(hg_flight_comm(flight, group)->name, purpose);
         else if (config->serial != INT64_MAX)
             snprintf(hg_flight_comm(flight, group)->name, sizeof((struct hg_comm){0}.name),
                      "group %lld", (long long)config->serial);
-        ordered &= config->serial != INT64_MAX;
+        *ordered &= config->serial != INT64_MAX;
     }
     free(configs.items);
-    return ordered;
+    return fits || hg_fail_limit(error, HG_MAX_RANKS, "ranks");
 }
 
 static int compare_statuses(const void *left, const void *right) {
@@ -146,21 +149,25 @@ static bool read_dump(const struct hg_datum *dump, const char *path, struct hg_h
     if (!hg_datum_length(entries) && !hg_datum_length(configs))
         return hg_fail(error, "Flight Recorder had recorded nothing. Is TORCH_FR_BUFFER_SIZE "
                               "(formerly TORCH_NCCL_TRACE_BUFFER_SIZE) above 0?");
+    const struct hg_datum *statuses = hg_datum_get(dump, "pg_status");
+    if (HG_MAX(hg_datum_length(configs), hg_datum_length(statuses)) > HG_MAX_GROUPS)
+        return hg_fail_limit(error, HG_MAX_GROUPS, "process groups");
     struct hg_flight *flight = NEW(struct hg_flight, 1);
     flight->evidence = hg_foreign_evidence(
         &source, path,
         (struct hg_sight){.arguments = true, .completion = true, .only_streams = true});
     flight->evidence->snapshot.process.library_version = read_library_version(dump);
-    bool ordered = read_groups(flight, configs, haul->memberships);
-    read_statuses(flight, hg_datum_get(dump, "pg_status"));
-    if (!hg_read_flight_entries(flight, entries, error)) {
+    bool ordered;
+    read_statuses(flight, statuses);
+    if (!read_groups(flight, configs, haul->memberships, &ordered, error) ||
+        !hg_read_flight_entries(flight, entries, error) ||
+        !hg_read_comm_dumps(hg_datum_get(dump, "nccl_comm_state"), path, &haul->sightings, error)) {
         hg_flight_free(flight);
         return false;
     }
     if (ordered)
         pair_statuses_in_order(flight);
     *ADD(haul->flights) = flight;
-    hg_read_comm_dumps(hg_datum_get(dump, "nccl_comm_state"), path, &haul->sightings);
     return true;
 }
 

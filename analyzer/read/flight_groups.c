@@ -1,6 +1,6 @@
 // Joins the process groups of one run's Flight Recorder dumps, and settles from the peers what a
 // dump leaves out or has wrong.
-#include "flight.h"
+#include "flight_seats.h"
 
 #include "sequences.h"
 #include "signature.h"
@@ -15,91 +15,13 @@ enum {
     MAX_LEAD = 32
 };
 
-struct run {
-    const hg_flights *flights;
-    uint64_t key;
-    struct hg_map by_rank;
-    int size;
-    struct hg_map guessed; // memberships, by group name
-};
-
-// A group with no stated ranks consists of those that name it, and the default one of all.
-static void guess_memberships(struct run *run) {
-    for (int rank = 0; rank < run->size; rank++) {
-        const struct hg_flight *flight = hg_map_get(&run->by_rank, (uint32_t)rank);
-        for (size_t i = 0; flight && i < flight->groups.count; i++) {
-            struct hg_flight_group *group = &flight->groups.items[i];
-            if (group->membership)
-                continue;
-            struct hg_membership *guess = hg_map_get(&run->guessed, group->name);
-            if (!guess)
-                hg_map_put(&run->guessed, group->name, guess = NEW(struct hg_membership, 1));
-            for (int other = (int)guess->ranks.count;
-                 (group->is_default || group->name == hg_hash_bytes(0, "0", 1)) &&
-                 other < run->size;
-                 other++)
-                hg_membership_add(guess, other);
-            hg_membership_add(guess, rank);
-            group->membership = guess;
-        }
-    }
-}
-
-static uint64_t comm_id(const struct run *run, const struct hg_flight_group *group) {
-    return hg_mix(hg_mix(run->key, group->name), group->membership->key) | 1;
-}
-
-// A member that has never used a group does not list it, but its peers may wait for it there.
-static void enrol_members(struct run *run, struct hg_flight_group model, struct hg_comm comm,
-                          struct hg_dossier *dossier) {
-    struct hg_roster *roster = ADD(dossier->rosters);
-    roster->comm_id = comm_id(run, &model);
-    HG_EACH(rank, model.membership->ranks) {
-        struct hg_flight *flight = hg_map_get(&run->by_rank, (uint32_t)*rank);
-        *ADD(roster->ranks) = *rank;
-        run->size = HG_MAX(run->size, *rank + 1);
-        if (!flight || hg_map_get(&flight->group_numbers, model.name))
-            continue;
-        struct hg_flight_group *group = hg_flight_group(flight, model.name);
-        group->membership = model.membership;
-        HG_SET_TEXT(hg_flight_comm(flight, group)->name, comm.name);
-    }
-}
-
-static void seat_members(struct run *run, struct hg_dossier *dossier) {
-    struct hg_map known = {0};
-    HG_EACH(entry, *run->flights) {
-        struct hg_flight *flight = *entry;
-        for (size_t i = 0; i < flight->groups.count; i++) {
-            const struct hg_flight_group *group = &flight->groups.items[i];
-            if (hg_map_get(&known, comm_id(run, group)))
-                continue;
-            hg_map_put(&known, comm_id(run, group), flight);
-            enrol_members(run, *group, *hg_flight_comm(flight, group), dossier);
-        }
-    }
-    HG_EACH(flight, *run->flights) {
-        HG_EACH(group, (*flight)->groups) {
-            struct hg_comm *comm = hg_flight_comm(*flight, group);
-            comm->rank = hg_place_in(group->membership, (*flight)->rank);
-            comm->size = (int)group->membership->ranks.count;
-            comm->id = comm->rank < 0 ? 0 : comm_id(run, group);
-        }
-    }
-    hg_map_free(&known);
-}
-
-static struct hg_flight *flight_of(const struct run *run, const struct hg_party *party) {
+static struct hg_flight *flight_of(const struct hg_flight_run *run, const struct hg_party *party) {
     return hg_map_get(&run->by_rank, (uint32_t)party->evidence->snapshot.process.rank);
 }
 
-static struct hg_flight_group *group_of(const struct run *run, const struct hg_party *party) {
+static struct hg_flight_group *group_of(const struct hg_flight_run *run,
+                                        const struct hg_party *party) {
     return &flight_of(run, party)->groups.items[party->comm->number - 1];
-}
-
-static const struct hg_op *front_of(const struct hg_party *party) {
-    size_t first = hg_first_unfinished(&party->collectives);
-    return first < party->collectives.count ? party->collectives.items[first] : NULL;
 }
 
 // How far a group's collectives have come.
@@ -116,7 +38,7 @@ static int compare_counts(const void *left, const void *right) {
     return HG_COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-static struct marks survey(const struct run *run, const hg_parties *parties) {
+static struct marks survey(const struct hg_flight_run *run, const hg_parties *parties) {
     struct marks marks = {.witness = parties->items};
     HG_EACH(party, *parties) {
         const struct hg_flight_group *group = group_of(run, party);
@@ -130,7 +52,7 @@ static struct marks survey(const struct run *run, const hg_parties *parties) {
     HG_ARRAY(uint64_t) counts = {0};
     HG_EACH(party, *parties) {
         const struct hg_flight_group *group = group_of(run, party);
-        const struct hg_op *front = front_of(party);
+        const struct hg_op *front = party->front;
         uint64_t count = group->status && !marks.has_p2p ? group->status->completed : 0;
         count = HG_MAX(group->finished, front ? HG_MIN(count, front->seq - 1) : count);
         marks.finished = HG_MAX(marks.finished, count);
@@ -140,7 +62,7 @@ static struct marks survey(const struct run *run, const hg_parties *parties) {
     marks.usual = counts.count ? counts.items[(counts.count - 1) / 2] : 0;
     free(counts.items);
     HG_EACH(party, *parties) {
-        const struct hg_op *front = front_of(party);
+        const struct hg_op *front = party->front;
         if (front && front->seq > marks.finished && (!marks.front || front->seq < marks.front->seq))
             marks.front = front;
     }
@@ -167,7 +89,7 @@ static bool has_unclaimed_status(const struct hg_flight *flight) {
 }
 
 // Sets the count of a member whose entries do not give it. False if the count is only inferred.
-static bool settle_count(const struct run *run, const struct hg_party *party,
+static bool settle_count(const struct hg_flight_run *run, const struct hg_party *party,
                          const struct marks *marks) {
     const struct hg_flight *flight = flight_of(run, party);
     const struct hg_flight_group *group = group_of(run, party);
@@ -203,12 +125,12 @@ static bool agrees_with(const struct hg_party *party, const struct hg_party *wit
     return true;
 }
 
-static void check_against_peers(const struct run *run, const struct hg_party *party,
+static void check_against_peers(const struct hg_flight_run *run, const struct hg_party *party,
                                 const struct marks *marks, bool count_is_known) {
     struct hg_flight *flight = flight_of(run, party);
     uint64_t proven = group_of(run, marks->witness)->proven,
              issued = party->comm->collectives.issued, begun = HG_MAX(proven, marks->usual);
-    const struct hg_op *front = front_of(party);
+    const struct hg_op *front = party->front;
     if ((issued >= begun && (!front || front->seq > marks->finished)) ||
         !agrees_with(party, marks->witness))
         return;
@@ -236,7 +158,11 @@ static void assign_streams(const hg_parties *parties, const struct marks *marks)
     }
 }
 
-static void reconcile(const struct run *run, const hg_parties *parties) {
+static void reconcile(const struct hg_flight_run *run, const hg_parties *parties) {
+    HG_EACH(party, *parties) {
+        size_t first = hg_first_unfinished(&party->collectives);
+        party->front = first < party->collectives.count ? party->collectives.items[first] : NULL;
+    }
     struct marks marks = survey(run, parties);
     HG_EACH(party, *parties)
         party->has_whole_history = flight_of(run, party)->whole;
@@ -249,12 +175,13 @@ static void reconcile(const struct run *run, const hg_parties *parties) {
         check_against_peers(run, party, &marks, settle_count(run, party, &marks));
 }
 
-static void correct_states(const struct run *run) {
+static void correct_states(const struct hg_flight_run *run) {
     hg_ranks outdated = {0}, stale = {0};
     HG_EACH(entry, *run->flights) {
         struct hg_flight *flight = *entry;
-        if (flight->outdated || flight->finished_through)
-            *ADD(*(flight->outdated ? &outdated : &stale)) = flight->rank;
+        if (!flight->outdated && !flight->finished_through)
+            continue;
+        *ADD(*(flight->outdated ? &outdated : &stale)) = flight->rank;
         HG_EACH(op, flight->evidence->detail.history) {
             if (op->state != HG_COMPLETED &&
                 (flight->outdated || op->id <= flight->finished_through)) {
@@ -286,7 +213,7 @@ static bool is_issued_everywhere(const hg_parties *parties) {
     bool waits = false, level = (size_t)parties->items[0].comm->size == parties->count;
     HG_EACH(party, *parties) {
         const struct hg_comm *comm = party->comm;
-        waits |= front_of(party) != NULL;
+        waits |= hg_first_unfinished(&party->collectives) < party->collectives.count;
         level &= comm->id && comm->collectives.issued == parties->items[0].comm->collectives.issued;
         HG_EACH(op, party->p2p) {
             if ((*op)->state != HG_COMPLETED)
@@ -298,16 +225,17 @@ static bool is_issued_everywhere(const hg_parties *parties) {
 
 // With timing off, nothing says which operations have begun. If all have been issued everywhere,
 // the only thing left to hold them back, apart from the network, is the order of the calls.
-static void settle_timing(const struct run *run, const hg_gatherings *gatherings) {
-    bool timed = false, all_issued = true;
+static void settle_timing(const struct hg_flight_run *run, const hg_gatherings *gatherings) {
+    bool timed = false;
     HG_EACH(flight, *run->flights)
         timed |= (*flight)->evidence->sees.start;
+    bool all_issued = !timed;
     HG_EACH(parties, *gatherings)
-        all_issued &= is_issued_everywhere(parties);
+        all_issued = all_issued && is_issued_everywhere(parties);
     HG_EACH(flight, *run->flights) {
         struct hg_evidence *evidence = (*flight)->evidence;
         evidence->sees.start |= timed && (*flight)->counts_starts;
-        for (size_t i = 0; !timed && all_issued && i < evidence->detail.history.count; i++)
+        for (size_t i = 0; all_issued && i < evidence->detail.history.count; i++)
             evidence->detail.history.items[i].stream = 0;
     }
     if (!timed)
@@ -326,39 +254,42 @@ static void note_only_active(const hg_flights *flights) {
                               "would not show."));
 }
 
-void hg_join_flight_groups(const hg_flights *flights, uint64_t run_key,
-                           struct hg_dossier *dossier) {
-    struct run run = {flights, run_key};
+static void settle_run(const struct hg_flight_run *run) {
     hg_evidence_list processes = {0};
-    HG_EACH(flight, *flights) {
-        hg_map_put(&run.by_rank, (uint32_t)(*flight)->rank, *flight);
-        run.size = HG_MAX(run.size, (*flight)->rank + 1);
-        (*flight)->evidence->snapshot.process.rank = (*flight)->rank;
+    HG_EACH(flight, *run->flights)
         *ADD(processes) = (*flight)->evidence;
-    }
-    guess_memberships(&run);
-    seat_members(&run, dossier);
     hg_gatherings gatherings = hg_gather_parties(&processes);
     HG_EACH(parties, gatherings)
-        reconcile(&run, parties);
-    correct_states(&run);
-    HG_EACH(parties, gatherings)
-        hg_number_pairs(parties);
-    settle_timing(&run, &gatherings);
-    note_only_active(flights);
+        reconcile(run, parties);
+    correct_states(run);
+    hg_number_pairs(&gatherings);
+    settle_timing(run, &gatherings);
+    note_only_active(run->flights);
     hg_gatherings_free(&gatherings);
-    HG_EACH(flight, *flights) {
+    free(processes.items);
+}
+
+static void hand_over(const struct hg_flight_run *run, struct hg_dossier *dossier) {
+    HG_EACH(flight, *run->flights) {
         struct hg_process *process = &(*flight)->evidence->snapshot.process;
-        process->world_size = run.size;
-        process->started_us = flights->items[0]->first_us;
-        snprintf(process->launch, sizeof process->launch, "Flight Recorder %" PRIx64, run_key);
+        process->world_size = run->size;
+        process->started_us = run->flights->items[0]->first_us;
+        snprintf(process->launch, sizeof process->launch, "Flight Recorder %" PRIx64, run->key);
         hg_foreign_finish((*flight)->evidence);
         *ADD(dossier->evidence) = (*flight)->evidence;
         (*flight)->evidence = NULL;
     }
-    for (size_t i = 0; i < run.guessed.capacity; i++)
-        hg_membership_free(run.guessed.entries[i].value);
-    hg_map_free(&run.guessed);
-    hg_map_free(&run.by_rank);
-    free(processes.items);
+}
+
+bool hg_join_flight_groups(const hg_flights *flights, uint64_t run_key,
+                           struct hg_flight_costs *costs, struct hg_dossier *dossier,
+                           struct hg_error *error) {
+    struct hg_flight_run run = {flights, run_key};
+    bool fits = hg_seat_flights(&run, costs, dossier, error);
+    if (fits) {
+        settle_run(&run);
+        hand_over(&run, dossier);
+    }
+    hg_flight_run_free(&run);
+    return fits;
 }

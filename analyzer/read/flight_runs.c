@@ -179,11 +179,15 @@ void hg_assemble_flights(hg_flights *flights, const hg_sightings *sightings,
     }
     date_empty_dumps(&ranked);
     HG_SORT(ranked, compare_flights);
+    struct hg_flight_costs costs = {0};
     for (size_t first = 0, end; first < ranked.count; first = end) {
         end = end_of_run(&ranked, first);
         hg_flights run = one_per_rank(&ranked, first, end, dossier);
-        if (run.count)
-            hg_join_flight_groups(&run, hg_mix(first, ranked.items[first]->last_us), dossier);
+        uint64_t key = hg_mix(first, ranked.items[first]->last_us);
+        struct hg_error error;
+        if (run.count && !hg_join_flight_groups(&run, key, &costs, dossier, &error))
+            hg_add_problem(dossier, run.items[0]->evidence->path,
+                           hg_words("with the rest of its run, %s", error.text).text);
         free(run.items);
     }
     HG_EACH(flight, *flights)

@@ -1,6 +1,7 @@
 // json-c would reject NCCL's output, and is too slow for the dumps of a large job.
 #include "datum.h"
 
+#include "signature.h"
 #include "support/containers.h"
 
 #include <ctype.h>
@@ -8,14 +9,12 @@
 
 #define BLANKS " \t\r\n"
 
-enum {
-    MAX_DEPTH = 64
-};
-
 struct parser {
     struct hg_arena *arena;
     const char *at;
-    HG_ARRAY(struct hg_datum *) stack;
+    struct hg_error *error; // empty, unless a limit was exceeded
+    struct hg_datum_stack stack;
+    struct hg_datum *recent_texts[256]; // by hash: every record repeats the same keys
 };
 
 static struct hg_datum *parse_value(struct parser *p, int depth);
@@ -39,22 +38,16 @@ static char unescape(const char **at) {
     return code > 0 && code < 0x80 ? (char)code : '?';
 }
 
-static struct hg_datum *parse_text(struct parser *p) {
-    const char *start = ++p->at;
-    bool escaped = false;
-    for (; *p->at != '"'; p->at++) {
-        if (*p->at == '\\') {
-            escaped = true;
-            p->at++;
-        }
-        if (!*p->at)
-            return NULL;
-    }
-    const char *end = p->at++;
+static struct hg_datum *plain_text(struct parser *p, const char *text, size_t size, uint64_t hash) {
+    struct hg_datum **recent = &p->recent_texts[hg_mix(0, hash) % HG_COUNT(p->recent_texts)];
+    if (!*recent || (*recent)->count != size || memcmp((*recent)->text, text, size) != 0)
+        *recent = hg_datum_new_text(p->arena, text, size);
+    return *recent;
+}
+
+static struct hg_datum *escaped_text(struct parser *p, const char *start, const char *end) {
     struct hg_datum *datum = hg_datum_new_text(p->arena, start, (size_t)(end - start));
     char *to = (char *)datum->text;
-    if (!escaped)
-        return datum;
     while (start < end) {
         char next = *start++;
         *to++ = next == '\\' ? unescape(&start) : next;
@@ -64,64 +57,85 @@ static struct hg_datum *parse_text(struct parser *p) {
     return datum;
 }
 
-static struct hg_datum *parse_scalar(struct parser *p) {
-    static const struct {
-        const char *word;
-        struct hg_datum value;
-    } words[] = {
-        {"true", {HG_NUMBER, .number = 1}}, {"false", {HG_NUMBER}}, {"null", {HG_NOTHING}}};
-    for (size_t i = 0; *p->at >= 'a' && i < HG_COUNT(words); i++) {
-        if (hg_starts_with(p->at, words[i].word)) {
-            p->at += strlen(words[i].word);
-            return hg_datum_new(p->arena, words[i].value);
+static struct hg_datum *parse_text(struct parser *p) {
+    const char *start = p->at + 1, *end = start;
+    bool escaped = false;
+    uint64_t hash = 0;
+    for (; *end && *end != '"'; end++) {
+        hash = 33 * hash + (unsigned char)*end;
+        if (*end == '\\' && end[1]) {
+            escaped = true;
+            end++;
         }
     }
+    p->at = end + (*end != '\0');
+    if (!*end)
+        return NULL;
+    return escaped ? escaped_text(p, start, end)
+                   : plain_text(p, start, (size_t)(end - start), hash);
+}
+
+static bool take_word(struct parser *p, const char *word) {
+    bool found = *p->at == word[0] && hg_starts_with(p->at, word);
+    p->at += found ? strlen(word) : 0;
+    return found;
+}
+
+static struct hg_datum *parse_scalar(struct parser *p) {
+    if (take_word(p, "true"))
+        return hg_datum_new_number(p->arena, 1);
+    if (take_word(p, "false"))
+        return hg_datum_new_number(p->arena, 0);
+    if (take_word(p, "null"))
+        return hg_datum_new(p->arena, HG_NOTHING);
+    const char *start = p->at;
     char *end;
     // Unsigned, since communicator hashes use all 64 bits. A minus sign still wraps as it should.
-    struct hg_datum datum = {HG_NUMBER, .number = (int64_t)strtoull(p->at, &end, 10)};
-    if (end == p->at || *end == '.' || *end == 'e' || *end == 'E')
-        datum = (struct hg_datum){HG_REAL, .real = strtod(p->at, &end)};
-    if (end == p->at)
-        return NULL;
+    uint64_t number = strtoull(start, &end, 10);
+    bool whole = end > start && *end != '.' && *end != 'e' && *end != 'E';
+    double real = whole ? 0 : strtod(start, &end);
     p->at = end;
-    return hg_datum_new(p->arena, datum);
+    if (whole)
+        return hg_datum_new_number(p->arena, (int64_t)number);
+    return end > start ? hg_datum_new_real(p->arena, real) : NULL;
 }
 
 static struct hg_datum *parse_container(struct parser *p, int depth) {
+    if (depth == HG_MAX_NESTING) {
+        hg_fail_limit(p->error, HG_MAX_NESTING, "levels of nesting");
+        return NULL;
+    }
     bool is_dict = *p->at++ == '{';
     size_t first = p->stack.count;
     for (skip(p, ','); *p->at != (is_dict ? '}' : ']'); skip(p, ',')) {
         if (is_dict) {
-            struct hg_datum *key = *p->at == '"' ? parse_text(p) : NULL;
-            if (!key)
+            if (*p->at != '"' || !hg_datum_push(&p->stack, parse_text(p), p->error))
                 return NULL;
-            *ADD(p->stack) = key;
             skip(p, ':');
         }
-        struct hg_datum *value = parse_value(p, depth + 1);
-        if (!value)
+        if (!hg_datum_push(&p->stack, parse_value(p, depth + 1), p->error))
             return NULL;
-        *ADD(p->stack) = value;
     }
     p->at++;
-    struct hg_datum *container =
-        hg_datum_new(p->arena, (struct hg_datum){is_dict ? HG_DICT : HG_LIST});
-    if (p->stack.count > first)
-        hg_datum_extend(p->arena, container, p->stack.items + first, p->stack.count - first);
+    struct hg_datum *container = hg_datum_new(p->arena, is_dict ? HG_DICT : HG_LIST);
+    size_t count = p->stack.count - first;
     p->stack.count = first;
+    if (count && !hg_datum_extend(p->arena, container, p->stack.items + first, count, p->error))
+        return NULL;
     return container;
 }
 
 static struct hg_datum *parse_value(struct parser *p, int depth) {
     skip(p, ' ');
     if (*p->at == '{' || *p->at == '[')
-        return depth < MAX_DEPTH ? parse_container(p, depth) : NULL;
+        return parse_container(p, depth);
     return *p->at == '"' ? parse_text(p) : parse_scalar(p);
 }
 
 const struct hg_datum *hg_parse_loose_json(struct hg_arena *arena, const char *text, size_t *at,
                                            struct hg_error *error) {
-    struct parser p = {arena, text + *at};
+    struct hg_error excess = {""};
+    struct parser p = {arena, text + *at, &excess};
     const struct hg_datum *datum = parse_value(&p, 0);
     free(p.stack.items);
     *at = (size_t)(p.at - text);
@@ -130,7 +144,9 @@ const struct hg_datum *hg_parse_loose_json(struct hg_arena *arena, const char *t
     size_t line = 1;
     for (const char *next = text; next < p.at; next++)
         line += *next == '\n';
-    if (strnlen(p.at, sizeof "false") < strlen("false")) // the longest word that may be cut
+    if (excess.text[0])
+        *error = excess;
+    else if (strnlen(p.at, sizeof "false") < strlen("false")) // the longest word that may be cut
         hg_fail(error, "it is cut short");
     else
         hg_fail(error, "its JSON is damaged in line %zu, at byte %zu", line, *at);
@@ -159,13 +175,12 @@ const struct hg_datum *hg_parse_json_file(struct hg_arena *arena, struct hg_inpu
                                           struct hg_error *error) {
     if (!hg_input_all(input))
         return NULL;
-    struct hg_datum *values = hg_datum_new(arena, (struct hg_datum){HG_LIST});
+    struct hg_datum *values = hg_datum_new(arena, HG_LIST);
     for (size_t at = 0; input->text[at = next_value(input->text, at)];) {
         struct hg_datum *value =
             (struct hg_datum *)hg_parse_loose_json(arena, input->text, &at, error);
-        if (!value)
+        if (!value || !hg_datum_extend(arena, values, &value, 1, error))
             return NULL;
-        hg_datum_extend(arena, values, &value, 1);
     }
     return values;
 }

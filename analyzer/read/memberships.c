@@ -1,7 +1,7 @@
 #include "memberships.h"
 
-#include "model/job.h"
 #include "signature.h"
+#include "support/bounds.h"
 
 #include <string.h>
 
@@ -21,7 +21,8 @@ int hg_place_in(const struct hg_membership *membership, int rank) {
 static bool parse(struct hg_membership *membership, const char *text) {
     for (char *end; *(text += strspn(text, "[], ")); text = end) {
         long rank = strtol(text, &end, 10);
-        if (end == text || rank < 0 || rank >= HG_MAX_RANKS ||
+        membership->exceeds_limit = rank >= HG_MAX_RANKS;
+        if (end == text || rank < 0 || membership->exceeds_limit ||
             !hg_membership_add(membership, (int)rank))
             return false;
     }
@@ -38,7 +39,7 @@ const struct hg_membership *hg_intern_membership(struct hg_memberships *all, con
             membership->ranks.count = 0;
     }
     pthread_mutex_unlock(&all->lock);
-    return membership->ranks.count ? membership : NULL;
+    return membership;
 }
 
 void hg_membership_free(struct hg_membership *membership) {

@@ -9,6 +9,7 @@ struct hg_membership {
     uint64_t key;
     hg_ranks ranks; // in the group's order
     struct hg_map places;
+    bool exceeds_limit; // on ranks
 };
 
 struct hg_memberships {
@@ -16,7 +17,7 @@ struct hg_memberships {
     struct hg_map by_text;
 };
 
-// From text such as "[0, 2, 4]". NULL if that is not a list of distinct ranks, or is empty.
+// From text such as "[0, 2, 4]". It has no ranks if that is not a list of distinct ones.
 const struct hg_membership *hg_intern_membership(struct hg_memberships *all, const char *text);
 void hg_memberships_free(struct hg_memberships *all);
 

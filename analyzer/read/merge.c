@@ -1,12 +1,17 @@
 #include "merge.h"
 
 #include "foreign.h"
+#include "foreign_bounds.h"
 #include "model/job.h"
 #include "signature.h"
 
 #include <string.h>
 
 #define CLOCK_SLACK_US (60 * HG_SECOND)
+
+enum {
+    MAX_COMPARED = 16 // of each kind's latest attempts
+};
 
 static struct hg_evidence *first_of(const struct hg_job *job) {
     return job->processes.items[0];
@@ -249,6 +254,15 @@ static void add_stand_ins(const struct hg_job *better, const struct hg_job *less
     hg_map_free(&positions);
 }
 
+// Past the limit, such ranks are left as having no evidence.
+static bool can_afford_stand_ins(const struct hg_job *better) {
+    size_t empty_seats = 0;
+    HG_EACH(group, better->groups)
+        empty_seats +=
+            (size_t)(*group)->size - HG_MIN((*group)->members.count, (size_t)(*group)->size);
+    return empty_seats <= HG_MAX_IMPLIED;
+}
+
 // A rank that dumped and was lost afterwards is usually a victim, so its fate is not carried over.
 static void absorb(const struct hg_job *better, const struct hg_job *lesser,
                    hg_evidence_list *added) {
@@ -262,7 +276,7 @@ static void absorb(const struct hg_job *better, const struct hg_job *lesser,
     HG_EACH(group, lesser->groups)
         add_transfers(better, *group);
     if (has_global_ranks(better) && !first_of(better)->sees.only_network &&
-        !first_of(lesser)->sees.only_network)
+        !first_of(lesser)->sees.only_network && can_afford_stand_ins(better))
         add_stand_ins(better, lesser, added);
     hg_add_note(first_of(better),
                 hg_format("%s of this job, such as %s, only fill in what the %s lack.",
@@ -298,15 +312,16 @@ void hg_merge_kind(struct hg_dossier *better, struct hg_dossier *lesser) {
     }
     struct hg_map used = {0};
     hg_evidence_list added = {0};
-    struct hg_job *jobs = NEW(struct hg_job, ours.count);
-    bool *paired = NEW(bool, ours.count);
-    for (size_t i = 0; i < ours.count; i++)
-        hg_job_build(&jobs[i], &ours.items[i], better);
+    struct hg_job jobs[MAX_COMPARED];
+    bool paired[MAX_COMPARED] = {0};
+    size_t count = HG_MIN(ours.count, MAX_COMPARED);
+    for (size_t i = 0; i < count; i++)
+        hg_job_build(&jobs[i], &ours.items[ours.count - count + i], better);
     // The latest attempts are the likeliest to be the same, and each is paired at most once.
-    for (size_t t = theirs.count; t-- > 0;) {
+    for (size_t t = theirs.count; t-- > 0 && t + MAX_COMPARED >= theirs.count;) {
         struct hg_job job;
         hg_job_build(&job, &theirs.items[t], lesser);
-        for (size_t i = ours.count; i-- > 0;) {
+        for (size_t i = count; i-- > 0;) {
             if (paired[i] || !is_same_job(&jobs[i], &job))
                 continue;
             bool reversed = tells_more(&job, &jobs[i]);
@@ -317,7 +332,7 @@ void hg_merge_kind(struct hg_dossier *better, struct hg_dossier *lesser) {
         }
         hg_job_free(&job);
     }
-    for (size_t i = 0; i < ours.count; i++)
+    for (size_t i = 0; i < count; i++)
         hg_job_free(&jobs[i]);
     hg_dossier_merge(better, lesser);
     HG_EACH(evidence, better->evidence) {
@@ -328,8 +343,6 @@ void hg_merge_kind(struct hg_dossier *better, struct hg_dossier *lesser) {
     }
     free(better->evidence.items);
     better->evidence = added;
-    free(jobs);
-    free(paired);
     hg_map_free(&used);
     hg_attempts_free(&ours);
     hg_attempts_free(&theirs);

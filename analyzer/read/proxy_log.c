@@ -1,8 +1,8 @@
 // Finds RCCL's ProxyTrace lines in a log of any length.
 #include "sightings.h"
 
-#include "model/job.h"
 #include "signature.h"
+#include "support/words.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -117,7 +117,7 @@ struct log {
     struct hg_haul *haul;
     struct hg_origin file, heading;
     struct hg_map sightings, transfers;
-    size_t line, records, damaged, first_damaged;
+    size_t line, damaged, first_damaged;
 };
 
 // NCCL's lines begin "host:pid:tid [device]", and PyTorch's with "[rank5]:".
@@ -161,7 +161,6 @@ static void add_record(struct log *log, const struct record *record,
     *(number ? &sighting->transfers.items[number - 1] : ADD(sighting->transfers)) = *transfer;
     if (!number)
         hg_map_put(&log->transfers, key, (void *)(uintptr_t)sighting->transfers.count);
-    log->records++;
 }
 
 static void read_line(struct log *log, const char *text, size_t size) {
@@ -198,7 +197,8 @@ static bool read_log(struct hg_input *input, struct hg_haul *haul, struct hg_err
         {hg_hash_bytes(0, input->path, strlen(input->path)), hg_stated_rank(name, strlen(name))}};
     log.heading = log.file;
     size_t searched = 0;
-    for (bool more = true; more;) {
+    bool fits = true;
+    for (bool more = true; more && fits;) {
         more = hg_input_more(input);
         size_t start = 0;
         for (const char *newline;
@@ -214,13 +214,18 @@ static bool read_log(struct hg_input *input, struct hg_haul *haul, struct hg_err
         if (start)
             hg_input_drop(input, start);
         searched = input->size;
+        fits = hg_sightings_fit(&haul->sightings, log.transfers.count, error);
     }
     hg_map_free(&log.sightings);
     hg_map_free(&log.transfers);
+    if (!fits) {
+        hg_sightings_free(&haul->sightings);
+        return false;
+    }
     struct hg_words damage =
         hg_words("%zu ProxyTrace %s cut short or damaged, the first in line %zu", log.damaged,
                  hg_plural(log.damaged, "record is", "records are"), log.first_damaged);
-    if (!log.records)
+    if (!haul->sightings.count)
         return hg_fail(error, "%s", log.damaged ? damage.text : HG_NO_KNOWN_FORMAT);
     if (log.damaged || input->failed)
         hg_add_problem(&haul->dossier, hg_words("part of %s", input->path).text,

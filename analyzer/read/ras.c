@@ -1,5 +1,6 @@
 #include "ras.h"
 
+#include "ras_text.h"
 #include "sequences.h"
 #include "signature.h"
 
@@ -12,12 +13,20 @@ static const struct hg_source source = {
     "RAS only counts the launches of five collectives. It cannot show arguments, completion, "
     "sends, receives or graph replays, so a rank that is behind may be waiting in one of those."};
 
-struct hg_ras_report *hg_ras_report_new(struct hg_haul *haul) {
-    return *ADD(haul->ras_reports) = NEW(struct hg_ras_report, 1);
+void hg_keep_ras_report(struct hg_haul *haul, struct hg_ras_report report) {
+    *(*ADD(haul->ras_reports) = NEW(struct hg_ras_report, 1)) = report;
 }
 
 struct hg_evidence *hg_ras_add_process(struct hg_ras_report *report, const char *path) {
     return *ADD(report->processes) = hg_foreign_evidence(&source, path, (struct hg_sight){0});
+}
+
+static void free_report(struct hg_ras_report *report) {
+    HG_EACH(evidence, report->processes)
+        hg_evidence_free(*evidence);
+    free(report->processes.items);
+    hg_ras_text_free(report->text);
+    free(report);
 }
 
 // A lost rank gives no count. Its peers cannot get past it, so it stands one behind the last.
@@ -38,7 +47,12 @@ static void place_lost_ranks(const hg_parties *parties) {
     }
 }
 
-static void add_report(struct hg_ras_report *report, struct hg_dossier *dossier) {
+static void add_report(struct hg_ras_report *report, size_t *implied, struct hg_dossier *dossier) {
+    struct hg_error error;
+    if (report->text && !hg_rebuild_from_ras_text(report, implied, &error)) {
+        hg_add_problem(dossier, report->text->path, error.text);
+        return;
+    }
     hg_gatherings gatherings = hg_gather_parties(&report->processes);
     HG_EACH(parties, gatherings)
         place_lost_ranks(parties);
@@ -55,23 +69,21 @@ static void add_report(struct hg_ras_report *report, struct hg_dossier *dossier)
 
 void hg_assemble_ras(hg_ras_reports *reports, struct hg_dossier *dossier) {
     struct hg_map latest = {0}, json_sizes = {0};
+    size_t implied = 0;
     HG_EACH(entry, *reports) {
         const struct hg_ras_report *known = hg_map_get(&latest, (*entry)->job_key);
         if (!known || strcmp((*entry)->time, known->time) >= 0)
             hg_map_put(&latest, (*entry)->job_key, *entry);
-        if (!(*entry)->is_text)
+        if (!(*entry)->text)
             hg_map_put(&json_sizes, (uint32_t)(*entry)->rank_count, *entry);
     }
     HG_EACH(entry, *reports) {
         struct hg_ras_report *report = *entry;
         // The text leaves out most ranks and hashes, so its size is all that ties it to a job.
         if (hg_map_get(&latest, report->job_key) == report &&
-            !(report->is_text && hg_map_get(&json_sizes, (uint32_t)report->rank_count)))
-            add_report(report, dossier);
-        HG_EACH(evidence, report->processes)
-            hg_evidence_free(*evidence);
-        free(report->processes.items);
-        free(report);
+            !(report->text && hg_map_get(&json_sizes, (uint32_t)report->rank_count)))
+            add_report(report, &implied, dossier);
+        free_report(report);
     }
     free(reports->items);
     hg_map_free(&latest);

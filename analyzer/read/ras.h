@@ -8,11 +8,11 @@ struct hg_ras_report {
     hg_evidence_list processes;
     uint64_t job_key; // equal for the reports of one job
     int rank_count;
-    bool is_text;
+    struct hg_ras_text *text; // NULL for JSON, whose processes are there from the start
     char time[32];
 };
 
-struct hg_ras_report *hg_ras_report_new(struct hg_haul *haul);
+void hg_keep_ras_report(struct hg_haul *haul, struct hg_ras_report report);
 struct hg_evidence *hg_ras_add_process(struct hg_ras_report *report, const char *path);
 
 // Keeps the best report of each job, and frees them all.

@@ -2,7 +2,6 @@
 #include "ras.h"
 
 #include "datum.h"
-#include "model/job.h"
 #include "signature.h"
 
 #include <string.h>
@@ -75,7 +74,7 @@ static uint64_t most_launches(const struct hg_datum *ranks) {
 static void read_comm(struct reading *r, const struct hg_datum *json) {
     const char *secondary = hg_text_of(json, "secondary_hash");
     uint64_t hash = strtoull(hg_text_of(json, "hash"), NULL, 16), size = hg_count_of(json, "size");
-    if (!size || size > HG_MAX_RANKS)
+    if (!size)
         return;
     struct hg_comm model = {.id = hg_hash_bytes(hash, secondary, strlen(secondary)) | 1,
                             .library_hash = hash,
@@ -92,18 +91,38 @@ static void read_comm(struct reading *r, const struct hg_datum *json) {
     }
 }
 
-static bool read_report(const struct hg_datum *json, const char *path, struct hg_haul *haul) {
+static bool is_within_limits(const struct hg_datum *comms, struct hg_error *error) {
+    size_t records = 0;
+    for (size_t i = 0; i < hg_datum_length(comms); i++) {
+        const struct hg_datum *comm = hg_datum_at(comms, i);
+        if (hg_count_of(comm, "size") > HG_MAX_RANKS)
+            return hg_fail_limit(error, HG_MAX_RANKS, "ranks");
+        records += hg_datum_length(hg_datum_get(comm, "ranks")) +
+                   hg_datum_length(hg_datum_get(comm, "missing_ranks"));
+    }
+    return records <= HG_MAX_RECORDS ||
+           hg_fail_limit(error, HG_MAX_RECORDS, "ranks, counted in each communicator");
+}
+
+static bool read_report(const struct hg_datum *json, const char *path, struct hg_haul *haul,
+                        struct hg_error *error) {
     const struct hg_datum *comms = hg_datum_get(json, "communicators");
-    struct reading r = {path, hg_ras_report_new(haul)};
-    HG_SET_TEXT(r.report->time, hg_text_of(json, "timestamp"));
+    struct hg_ras_report report = {0};
+    struct reading r = {path, &report};
+    if (!is_within_limits(comms, error))
+        return false;
+    HG_SET_TEXT(report.time, hg_text_of(json, "timestamp"));
     for (size_t i = 0; i < hg_datum_length(comms); i++)
         read_comm(&r, hg_datum_at(comms, i));
-    if (r.report->processes.count > (size_t)r.report->rank_count)
-        hg_add_note(r.report->processes.items[0],
+    if (report.processes.count > (size_t)report.rank_count)
+        hg_add_note(report.processes.items[0],
                     hg_format("No communicator spans the job, so these rank numbers are not the "
                               "launcher's. Go by host and pid."));
     hg_map_free(&r.processes);
-    return r.report->processes.count > 0;
+    if (!report.processes.count)
+        return hg_fail(error, "it is a RAS report that lists no communicator's ranks");
+    hg_keep_ras_report(haul, report);
+    return true;
 }
 
 static enum hg_likeness recognize(const struct hg_input *input) {
@@ -121,9 +140,7 @@ static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_er
     for (size_t i = 0; i < hg_datum_length(values); i++)
         if (hg_datum_length(hg_datum_get(hg_datum_at(values, i), "communicators")))
             last = hg_datum_at(values, i);
-    bool usable =
-        values && (read_report(last, input->path, haul) ||
-                   hg_fail(error, "it is a RAS report that lists no communicator's ranks"));
+    bool usable = values && read_report(last, input->path, haul, error);
     hg_arena_free(&arena);
     return usable;
 }

@@ -101,22 +101,25 @@ static void number_pair(const struct pair *pair) {
     number_from(&pair->receives, receive);
 }
 
-static uint64_t front_of(const struct hg_evidence *evidence) {
-    HG_EACH(op, evidence->detail.history) {
-        if (op->state != HG_COMPLETED)
-            return op->id;
-    }
-    return 0;
+// Searched for once, since a process may have a long history and many communicators.
+static uint64_t front_of(const struct hg_evidence *evidence, struct hg_map *fronts) {
+    const hg_ops *history = &evidence->detail.history;
+    struct hg_op *op = hg_map_get(fronts, (uintptr_t)evidence),
+                 *end = history->items + history->count;
+    for (op = op ? op : history->items; op < end && op->state == HG_COMPLETED;)
+        op++;
+    hg_map_put(fronts, (uintptr_t)evidence, op);
+    return op < end ? op->id : 0;
 }
 
-void hg_number_pairs(const hg_parties *parties) {
+static void number_pairs_of(const hg_parties *parties, struct hg_map *fronts) {
     struct hg_map pairs = {0}, wholes = {0};
     HG_EACH(party, *parties) {
         if (party->has_whole_history)
             hg_map_put(&wholes, (uint32_t)party->comm->rank, party);
     }
     HG_EACH(party, *parties) {
-        uint64_t front = party->p2p.count ? front_of(party->evidence) : 0;
+        uint64_t front = party->p2p.count ? front_of(party->evidence, fronts) : 0;
         HG_EACH(entry, party->p2p) {
             struct hg_op *op = *entry;
             bool sends = op->kind == HG_SEND;
@@ -146,4 +149,11 @@ void hg_number_pairs(const hg_parties *parties) {
     }
     hg_map_free(&pairs);
     hg_map_free(&wholes);
+}
+
+void hg_number_pairs(const hg_gatherings *gatherings) {
+    struct hg_map fronts = {0};
+    HG_EACH(parties, *gatherings)
+        number_pairs_of(parties, &fronts);
+    hg_map_free(&fronts);
 }

@@ -10,6 +10,7 @@ struct hg_party {
     struct hg_evidence *evidence;
     struct hg_comm *comm;
     hg_op_list collectives, p2p; // by id
+    const struct hg_op *front;   // its first unfinished collective, for a reader that sets it
     bool has_whole_history;
 };
 
@@ -23,7 +24,7 @@ void hg_gatherings_free(hg_gatherings *gatherings);
 // These count from the start where every party's history is whole, and otherwise from each party's
 // first unfinished operation. What they cannot place gets the number 0.
 void hg_number_collectives(const hg_parties *parties);
-void hg_number_pairs(const hg_parties *parties);
+void hg_number_pairs(const hg_gatherings *gatherings);
 
 // The place of the first one, or the count if there is none.
 size_t hg_first_unfinished(const hg_op_list *ops);

@@ -23,6 +23,24 @@ struct hg_sighting *hg_add_sighting(hg_sightings *sightings, const char *path, u
     return sighting;
 }
 
+void hg_sightings_free(hg_sightings *sightings) {
+    HG_EACH(sighting, *sightings) {
+        free((*sighting)->path);
+        free((*sighting)->ops.items);
+        free((*sighting)->transfers.items);
+        free(*sighting);
+    }
+    free(sightings->items);
+    *sightings = (hg_sightings){0};
+}
+
+bool hg_sightings_fit(const hg_sightings *sightings, size_t records, struct hg_error *error) {
+    if (sightings->count > HG_MAX_RANKS)
+        return hg_fail_limit(error, HG_MAX_RANKS, "ranks, counted in each communicator");
+    return records <= HG_MAX_RECORDS ||
+           hg_fail_limit(error, HG_MAX_RECORDS, "operations and transfers");
+}
+
 static uint64_t latest_us(const struct hg_sighting *sighting) {
     uint64_t latest = 0;
     HG_EACH(op, sighting->ops)
@@ -45,10 +63,11 @@ static hg_sightings one_per_seat(const hg_sightings *all, struct hg_dossier *dos
                     .text);
             continue;
         }
+        sighting->latest_us = latest_us(sighting);
         uint64_t seat = hg_mix(sighting->hash, (uint32_t)sighting->rank);
         struct hg_sighting *kept = hg_map_get(&best, seat), *other = sighting;
         if (!kept || (sighting->traced != kept->traced ? sighting->traced
-                                                       : latest_us(sighting) >= latest_us(kept)))
+                                                       : sighting->latest_us >= kept->latest_us))
             other = kept, kept = sighting;
         if (other && !kept->transfers.count) {
             hg_transfers none = kept->transfers;
@@ -231,8 +250,8 @@ static void number_ops(const hg_evidence_list *processes) {
             counts_p2p |= party->comm->uncounted;
         if (counts_p2p)
             hg_number_collectives(parties);
-        hg_number_pairs(parties);
     }
+    hg_number_pairs(&gatherings);
     hg_gatherings_free(&gatherings);
 }
 
@@ -263,13 +282,7 @@ void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier) 
         hg_add_note(dossier->evidence.items[0],
                     hg_format("Ranks are those of the largest communicator here. For global ranks, "
                               "give each process a file named rank_N."));
-    HG_EACH(sighting, *sightings) {
-        free((*sighting)->path);
-        free((*sighting)->ops.items);
-        free((*sighting)->transfers.items);
-        free(*sighting);
-    }
-    free(sightings->items);
+    hg_sightings_free(sightings);
     free(chosen.items);
     hg_map_free(&processes);
 }

@@ -33,15 +33,21 @@ struct hg_sighting {
     bool from_map;
     bool traced;             // `ops` lists its latest operations
     const char *damaged_key; // of its map, which then cannot be used
+    uint64_t latest_us;      // set when all are assembled
     hg_ops ops;
     hg_transfers transfers;
 };
 
 struct hg_sighting *hg_add_sighting(hg_sightings *sightings, const char *path, uint64_t hash,
                                     int rank);
+// Frees them, and leaves the list empty.
+void hg_sightings_free(hg_sightings *sightings);
+// Whether one file has given no more than it may.
+bool hg_sightings_fit(const hg_sightings *sightings, size_t records, struct hg_error *error);
 
-// Finds the maps in a value, however they are nested. Gives their number.
-size_t hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings);
+// Finds the maps in a value, however they are nested. False, and keeps none, past a limit.
+bool hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings,
+                        struct hg_error *error);
 // Adds the transfers of the ProxyTrace lines in a text to one sighting.
 void hg_read_proxy_text(const char *text, struct hg_sighting *sighting);
 

@@ -1,0 +1,18 @@
+// Gives the process groups of one run's Flight Recorder dumps their members.
+#pragma once
+
+#include "flight.h"
+
+struct hg_flight_run {
+    const hg_flights *flights;
+    uint64_t key;
+    struct hg_map by_rank;
+    int size;
+    struct hg_map guessed; // memberships, by group name
+};
+
+// Sets every communicator's id, size and rank, and adds the rosters. False past a limit. The run
+// is to be freed in any case.
+bool hg_seat_flights(struct hg_flight_run *run, struct hg_flight_costs *costs,
+                     struct hg_dossier *dossier, struct hg_error *error);
+void hg_flight_run_free(struct hg_flight_run *run);
