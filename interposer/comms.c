@@ -15,6 +15,10 @@ static uint16_t hints[HINTS]; // where a handle was last found
 static uint32_t used;
 static pthread_mutex_t add_lock = PTHREAD_MUTEX_INITIALIZER;
 
+void hg_comms_after_fork(void) {
+    pthread_mutex_init(&add_lock, NULL);
+}
+
 uint32_t hg_comm_count(void) {
     return HG_LOAD(used);
 }

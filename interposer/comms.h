@@ -80,3 +80,6 @@ void hg_comm_note_error(struct hg_tracked *comm, ncclResult_t result);
 static inline enum hg_result hg_result_of(ncclResult_t result) {
     return (unsigned)result < HG_OTHER_ERROR ? (enum hg_result)result : HG_OTHER_ERROR;
 }
+
+// For a forked child, which may have copied a lock that another thread held.
+void hg_comms_after_fork(void);

@@ -2,6 +2,7 @@
 
 #include "backend.h"
 #include "gpu/graph_hooks.h"
+#include "plugin_search.h"
 #include "system.h"
 
 #include <dlfcn.h>
@@ -53,6 +54,8 @@ dlsym_function *hg_route_dlsym(void *handle, const char *name);
 EARLY __attribute__((used)) dlsym_function *hg_route_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return find_real();
+    if (handle != RTLD_DEFAULT && begins(name, HG_PLUGIN_SYMBOL))
+        return hg_plugin_look_up;
     // The program's own handle, which is ctypes.CDLL(None), searches the same libraries.
     bool is_global =
         handle == RTLD_DEFAULT || (begins(name, "nccl") && handle == dlopen(NULL, RTLD_LAZY));

@@ -1,45 +1,101 @@
 #include "dumper.h"
 
+#include "caller_state.h"
 #include "comms.h"
-#include "dump.h"
+#include "complaints.h"
 #include "gpu/cupti.h"
 #include "gpu/poller.h"
 #include "hangar.h"
 #include "inspect.h"
+#include "pauses.h"
 #include "recorder.h"
 #include "salvage.h"
+#include "threads.h"
+#include "tidy.h"
 
-#include <errno.h>
 #include <json-c/json.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <string.h>
 
 #define PATIENCE_US (3 * HG_SECOND)
+#define LONG_PATIENCE_US (10 * HG_SECOND)
 #define SAMPLE_LIFE_US (5 * HG_SECOND)
+// A job may have its own use for the dump signal, and send it all the time.
+#define SIGNAL_GAP_US (250 * HG_MS)
 
-// The triggers, and after them the tasks that write no file.
+// The triggers, and after them the other tasks.
 enum {
     TASK_INSPECT = HG_ON_OUTSIDE,
     TASK_SAMPLE,
+    TASK_LISTEN,
+    TASK_OBJECT,
+    TASK_MAKE_RING,
+    TASK_FIND_FOLDER,
+    TASK_CLEAR,
+    TASK_STOP,
     TASKS,
 };
 
-static sem_t wakeups;
-static uint64_t asked[TASKS], served[TASKS];
-static bool written[TASKS];
+// What other threads share with the dumping one.
+static struct {
+    sem_t wakeups;
+    uint64_t asked[TASKS], served[TASKS];
+    bool succeeded[TASKS];
+    uint64_t finished;    // tasks so far
+    uint64_t given_up_on; // the number of the task that somebody last gave up on, from 1
+    bool stalled;         // the watchdog's latest word
+    uint64_t usual_pause_us;
+    pthread_mutex_t call_lock;
+    uint32_t call_comm;
+    char call_path[PATH_MAX];
+} desk;
 
-static pthread_mutex_t inspection_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hg_activity *sample;
-static uint64_t sampled_us;
+static uint64_t sampled_us, signal_dumped_us;
+static bool alarm_is_written;
 
 static uint64_t ask(int task) {
-    uint64_t ticket = HG_ADD(asked[task], 1);
-    sem_post(&wakeups);
+    uint64_t ticket = HG_ADD(desk.asked[task], 1);
+    sem_post(&desk.wakeups);
     return ticket;
 }
 
+static bool is_stuck(void) {
+    return HG_LOAD(desk.given_up_on) > HG_LOAD(desk.finished);
+}
+
+// Time in which the whole process stood still does not count against the thread. A job that aborts
+// many communicators does not wait for each.
+static bool ask_and_wait(int task, uint64_t patience_us) {
+    uint64_t ticket = ask(task), waited_us = 0;
+    while (HG_LOAD(desk.served[task]) < ticket && !is_stuck() && waited_us < patience_us) {
+        uint64_t before_us = hg_clock_us(CLOCK_MONOTONIC);
+        hg_sleep_us(HG_MS);
+        waited_us += HG_MIN(hg_clock_us(CLOCK_MONOTONIC) - before_us, 10 * HG_MS);
+    }
+    uint64_t under_way = HG_LOAD(desk.finished) + 1;
+    bool done = HG_LOAD(desk.served[task]) >= ticket;
+    if (!done)
+        HG_STORE(desk.given_up_on, under_way);
+    if (!done && task == TASK_MAKE_RING)
+        hg_complain(HG_RING_TROUBLE,
+                    "HANGAR_RING_DIR does not answer. This process is not recorded.");
+    else if (!done)
+        hg_complain(HG_FOLDER_TROUBLE,
+                    "the dump folder does not answer. Use `hangar dump --dir` on this node.");
+    hg_print_complaints();
+    return done && HG_LOAD(desk.succeeded[task]);
+}
+
 void hg_dump_soon(enum hg_trigger trigger) {
+    if (trigger == HG_ON_WATCHDOG)
+        HG_STORE(desk.stalled, true);
     ask(trigger);
+}
+
+bool hg_dump_and_wait(enum hg_trigger trigger) {
+    return ask_and_wait(trigger, PATIENCE_US);
 }
 
 void hg_inspect_soon(void) {
@@ -50,30 +106,32 @@ void hg_sample_soon(void) {
     ask(TASK_SAMPLE);
 }
 
-bool hg_dump_and_wait(enum hg_trigger trigger) {
-    static bool gave_up; // a job that aborts many communicators should not wait for each
-    int saved = errno;
-    uint64_t ticket = ask(trigger), deadline = hg_clock_us(CLOCK_MONOTONIC) + PATIENCE_US;
-    while (HG_LOAD(served[trigger]) < ticket && !HG_LOAD(gave_up) &&
-           hg_clock_us(CLOCK_MONOTONIC) < deadline)
-        hg_sleep_us(HG_MS);
-    bool done = HG_LOAD(served[trigger]) >= ticket;
-    if (!done && !HG_SWAP(gave_up, true))
-        hg_warn("the dump folder does not answer. Use `hangar dump --dir` on this node.");
-    errno = saved;
-    return done && HG_LOAD(written[trigger]);
+void hg_listen_soon(void) {
+    ask(TASK_LISTEN);
+}
+
+void hg_object_soon(void) {
+    ask(TASK_OBJECT);
+}
+
+void hg_recover_soon(uint64_t usual_pause_us) {
+    HG_STORE(desk.usual_pause_us, usual_pause_us);
+    HG_STORE(desk.stalled, false);
+    ask(HG_ON_RECOVERY);
+}
+
+void hg_dumper_tick(void) {
+    if (HG_LOAD(desk.asked[HG_ON_SIGNAL]) != HG_LOAD(desk.served[HG_ON_SIGNAL]))
+        sem_post(&desk.wakeups);
 }
 
 static void take_sample(struct hg_ring *ring) {
-    pthread_mutex_lock(&inspection_lock);
     hg_activity_free(sample);
     sample = hg_settings()->stacks ? hg_activity_sample() : NULL;
     sampled_us = hg_ring_now(ring);
-    pthread_mutex_unlock(&inspection_lock);
 }
 
 static void inspect(struct hg_ring *ring) {
-    pthread_mutex_lock(&inspection_lock);
     uint64_t now_us = hg_ring_now(ring);
     bool usable = now_us - sampled_us < SAMPLE_LIFE_US && now_us - sampled_us > 50 * HG_MS &&
                   sampled_us > HG_LOAD(ring->header->process.progress_us);
@@ -86,18 +144,28 @@ static void inspect(struct hg_ring *ring) {
             hg_record_inspection(ring, text, now_us);
         json_object_put(inspection);
     }
-    pthread_mutex_unlock(&inspection_lock);
 }
 
-static bool write_dump(struct hg_ring *ring, struct hg_dump_request *request) {
-    static bool warned;
+static bool write_dump(struct hg_ring *ring, enum hg_trigger trigger) {
     struct hg_error error;
-    request->fate = HG_LOAD(ring->header->process.fate);
-    if (hg_dump_ring(ring, request, &error))
-        return true;
-    if (!HG_SWAP(warned, true) || request->trigger == HG_ON_CALL)
-        hg_warn("%s. The evidence stays in %s for `hangar dump`.", error.text, ring->path);
-    return false;
+    struct hg_dump_request request = {.trigger = trigger,
+                                      .fate = HG_LOAD(ring->header->process.fate),
+                                      .only_comm =
+                                          trigger == HG_ON_CALL ? HG_LOAD(desk.call_comm) : 0};
+    if (!hg_dump_tidily(ring, &request, &error)) {
+        bool same_cause = hg_ends_with(error.text, strerror(EMFILE)); // as kept the ring in memory
+        if (ring->fd < 0)
+            hg_complain(same_cause ? HG_RING_TROUBLE : HG_FOLDER_TROUBLE, "%s.", error.text);
+        else
+            hg_complain(HG_FOLDER_TROUBLE, "%s. The evidence stays in %s for `hangar dump`.",
+                        error.text, ring->path);
+        return false;
+    }
+    if (trigger == HG_ON_CALL)
+        memcpy(desk.call_path, request.path, sizeof request.path);
+    if (trigger == HG_ON_EXIT)
+        hg_ring_remove(ring, request.path);
+    return true;
 }
 
 // One failure sets off many errors and aborts, and only the first shows what went wrong.
@@ -112,64 +180,156 @@ static bool is_new_failure(const struct hg_ring *ring, bool in_trouble) {
     return true;
 }
 
-static bool serve(struct hg_ring *ring, int task) {
-    struct hg_ring_header *header = ring->header;
-    if (task == TASK_SAMPLE) {
-        take_sample(ring);
+static bool dump_failure(struct hg_ring *ring, enum hg_trigger trigger) {
+    bool in_trouble = trigger == HG_ON_ERROR || HG_LOAD(ring->header->op_cursor.in_flight) > 0;
+    if (!is_new_failure(ring, in_trouble))
         return true;
-    }
-    if (task == TASK_INSPECT) {
-        uint64_t ticket = HG_LOAD(header->inspections_asked);
+    if (in_trouble)
         inspect(ring);
-        HG_STORE(header->inspections_served, ticket);
-        return true;
-    }
-    bool in_trouble = task == HG_ON_ERROR || HG_LOAD(header->op_cursor.in_flight) > 0;
-    if ((task == HG_ON_ERROR || task == HG_ON_ABORT) && !is_new_failure(ring, in_trouble))
-        return true;
-    if (task != HG_ON_RECOVERY && task != HG_ON_EXIT && (task != HG_ON_ABORT || in_trouble))
-        inspect(ring);
-    bool done = write_dump(ring, &(struct hg_dump_request){.trigger = task});
-    if (task == HG_ON_WATCHDOG || task == HG_ON_ERROR)
+    bool written = write_dump(ring, trigger);
+    if (in_trouble)
+        hg_pauses_object(ring);
+    if (trigger == HG_ON_ERROR)
         hg_salvage_neighbours(ring);
-    return done;
+    return written;
+}
+
+static void raise_alarm(struct hg_ring *ring) {
+    inspect(ring);
+    alarm_is_written |= write_dump(ring, HG_ON_WATCHDOG);
+    hg_salvage_neighbours(ring);
+    hg_pauses_listen(ring);
+}
+
+// Behind a slow file system, the next stall may have begun and been dumped by now.
+static void withdraw_alarm(struct hg_ring *ring) {
+    if (alarm_is_written && !HG_LOAD(desk.stalled))
+        alarm_is_written = !write_dump(ring, HG_ON_RECOVERY);
+    hg_pauses_excuse(ring, HG_LOAD(desk.usual_pause_us));
+}
+
+// Only the shared folder is spared: should the job be killed in its pause, the ring has its stacks.
+static void listen_in_pause(struct hg_ring *ring) {
+    hg_pauses_listen(ring);
+    if (HG_LOAD(ring->header->inspected_us) < HG_LOAD(ring->header->process.progress_us))
+        inspect(ring);
+    hg_salvage_neighbours(ring);
+}
+
+static void find_folder(struct hg_ring *ring) {
+    char real[PATH_MAX];
+    hg_absolute_path(hg_settings()->dir, real, sizeof real);
+    if (!is_stuck()) // by now the job may have gone on, and changed its working folder
+        memcpy(ring->header->dump_dir, real, strlen(real) + 1);
+}
+
+static void *sweep(void *ring) {
+    hg_clear_stale_rings(ring);
+    return NULL;
+}
+
+static bool serve(struct hg_ring *ring, int task) {
+    switch (task) {
+    case HG_ON_WATCHDOG: raise_alarm(ring); break;
+    case HG_ON_RECOVERY: withdraw_alarm(ring); break;
+    case HG_ON_SIGNAL:
+    case HG_ON_CALL: inspect(ring); return write_dump(ring, task);
+    case HG_ON_ERROR:
+    case HG_ON_ABORT: return dump_failure(ring, task);
+    case HG_ON_EXIT: return write_dump(ring, task);
+    case TASK_INSPECT: {
+        uint64_t ticket = HG_LOAD(ring->header->inspections_asked);
+        inspect(ring);
+        HG_STORE(ring->header->inspections_served, ticket);
+        break;
+    }
+    case TASK_SAMPLE: take_sample(ring); break;
+    case TASK_LISTEN: listen_in_pause(ring); break;
+    case TASK_OBJECT: hg_pauses_object(ring); break;
+    case TASK_MAKE_RING: return hg_recorder_make_ring(ring);
+    case TASK_FIND_FOLDER: find_folder(ring); break;
+    case TASK_CLEAR:
+        // On yet another thread, because other jobs' folders may hang where ours does not.
+        if (hg_clear_earlier_attempts(ring))
+            hg_start_thread_with("hangar-sweep", sweep, ring);
+        break;
+    default:
+        if (ring->header)
+            hg_ring_remove(ring, "");
+    }
+    return true;
+}
+
+static bool is_due(int task) {
+    uint64_t now_us = hg_clock_us(CLOCK_MONOTONIC);
+    bool exiting = HG_LOAD(desk.asked[HG_ON_EXIT]);
+    if (task == HG_ON_SIGNAL && now_us - signal_dumped_us < SIGNAL_GAP_US && !exiting)
+        return false;
+    if (task == HG_ON_EXIT) // so that even a short-lived attempt clears up after the one before
+        return HG_LOAD(desk.asked[TASK_CLEAR]) == desk.served[TASK_CLEAR];
+    // The process is about to end, and would cut off a dump that nobody waits for. Libraries that
+    // are unloaded after us can still hang, though.
+    return !desk.served[HG_ON_EXIT] || (task != HG_ON_RECOVERY && task != HG_ON_SIGNAL);
 }
 
 static void *run(void *ring) {
-    hg_clear_earlier_attempts(ring);
-    for (;;) {
-        sem_wait(&wakeups);
+    hg_leave_descriptor_table();
+    while (!desk.served[TASK_STOP]) {
+        sem_wait(&desk.wakeups);
         for (int task = 0; task < TASKS; task++) {
-            uint64_t ticket = HG_LOAD(asked[task]);
-            if (ticket == served[task])
+            uint64_t ticket = HG_LOAD(desk.asked[task]);
+            if (ticket == desk.served[task] || !is_due(task))
                 continue;
-            HG_STORE(written[task], serve(ring, task));
-            HG_STORE(served[task], ticket);
+            HG_STORE(desk.succeeded[task], !hg_ring_was_lost() && serve(ring, task));
+            if (task == HG_ON_SIGNAL)
+                signal_dumped_us = hg_clock_us(CLOCK_MONOTONIC);
+            HG_ADD(desk.finished, 1);
+            HG_STORE(desk.served[task], ticket);
         }
     }
     return NULL;
 }
 
-bool hg_dumper_start(void) {
-    pthread_mutex_init(&inspection_lock, NULL); // a forked child may have copied it locked
-    return sem_init(&wakeups, 0, 0) == 0 && hg_start_thread("hangar-dump", run);
+bool hg_dumper_start(struct hg_ring *ring) {
+    memset(&desk, 0, sizeof desk); // a forked child has copied its parent's, in any state
+    pthread_mutex_init(&desk.call_lock, NULL);
+    sample = NULL;
+    alarm_is_written = false;
+    if (sem_init(&desk.wakeups, 0, 0) != 0 || !hg_start_thread_with("hangar-dump", run, ring)) {
+        hg_warn("cannot start a thread. This process is not recorded.");
+        return false;
+    }
+    if (!ask_and_wait(TASK_MAKE_RING, LONG_PATIENCE_US)) {
+        hg_dumper_stop();
+        return false;
+    }
+    ask_and_wait(TASK_FIND_FOLDER, PATIENCE_US);
+    hg_ring_publish(ring);
+    ask(TASK_CLEAR);
+    return true;
+}
+
+void hg_dumper_stop(void) {
+    if (is_stuck())
+        ask(TASK_STOP);
+    else
+        ask_and_wait(TASK_STOP, PATIENCE_US);
 }
 
 int hangar_dump(struct ncclComm *comm, char *path, size_t path_size) {
-    struct hg_ring *ring = hg_recording();
-    if (!ring)
+    if (!hg_own_ring())
         return ENODATA;
     struct hg_tracked *tracked = hg_comm_find(comm);
     if (comm && !tracked)
         return EINVAL;
-    int saved = errno;
-    struct hg_dump_request request = {.trigger = HG_ON_CALL,
-                                      .only_comm = tracked ? tracked->record->number : 0};
+    struct hg_caller_state caller = hg_caller_save();
     hg_poller_catch_up();
-    inspect(ring);
-    bool done = write_dump(ring, &request);
+    pthread_mutex_lock(&desk.call_lock);
+    HG_STORE(desk.call_comm, tracked ? tracked->record->number : 0);
+    bool done = ask_and_wait(HG_ON_CALL, LONG_PATIENCE_US);
     if (done && path)
-        snprintf(path, path_size, "%s", request.path);
-    errno = saved;
+        snprintf(path, path_size, "%s", desk.call_path);
+    pthread_mutex_unlock(&desk.call_lock);
+    hg_caller_restore(caller);
     return done ? 0 : EIO;
 }

@@ -1,10 +1,13 @@
-// Writes this process's dumps on a thread of its own, so that a slow or hanging file system holds
+// Does all our work with files on a thread of its own, so that a slow or hanging file system holds
 // up neither the job nor the heartbeat.
 #pragma once
 
-#include "records.h"
+#include "ring.h"
 
-bool hg_dumper_start(void);
+// Starts the thread, and has it make the ring. False, after a warning, if either failed.
+bool hg_dumper_start(struct hg_ring *ring);
+// Removes the ring and ends the thread, for a recording that could not begin.
+void hg_dumper_stop(void);
 
 // Safe in a signal handler.
 void hg_dump_soon(enum hg_trigger trigger);
@@ -15,3 +18,13 @@ bool hg_dump_and_wait(enum hg_trigger trigger);
 void hg_inspect_soon(void);
 // Takes the earlier of the two samples that tell a busy process from an idle one.
 void hg_sample_soon(void);
+
+// In place of a watchdog dump, during a pause that is excused.
+void hg_listen_soon(void);
+// Tells peers in such a pause that we wait.
+void hg_object_soon(void);
+// Withdraws the watchdog's dump, if there is one. `usual_pause_us` may be 0.
+void hg_recover_soon(uint64_t usual_pause_us);
+
+// To be called with each heartbeat. Wakes the thread for what it has put off.
+void hg_dumper_tick(void);

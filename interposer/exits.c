@@ -1,5 +1,6 @@
 #include "exits.h"
 
+#include "complaints.h"
 #include "dlsym_hook.h"
 #include "dumper.h"
 #include "gpu/poller.h"
@@ -12,16 +13,12 @@
 
 static void (*next_exit)(int);
 
-// A vfork child shares our memory, and its exit is not ours.
-static struct hg_ring *own_ring(void) {
-    struct hg_ring *ring = hg_recording();
-    return ring && ring->header->process.pid == getpid() ? ring : NULL;
-}
-
 // Runs before the CUDA runtime's own exit handler, which was registered earlier.
 static void note_exit(int status, void *unused) {
     (void)unused;
-    struct hg_ring *ring = own_ring();
+    struct hg_ring *ring = hg_own_ring();
+    if (!ring && hg_ring_was_lost())
+        hg_poller_stop();
     if (!ring)
         return;
     struct hg_process *process = &ring->header->process;
@@ -33,9 +30,9 @@ static void note_exit(int status, void *unused) {
 
 // Runs after every exit handler, since those may still use NCCL or hang in it.
 __attribute__((destructor)) static void write_last_dump(void) {
-    struct hg_ring *ring = own_ring();
-    if (ring && hg_dump_and_wait(HG_ON_EXIT))
-        unlink(ring->path);
+    if (hg_own_ring())
+        hg_dump_and_wait(HG_ON_EXIT);
+    hg_print_complaints();
 }
 
 void hg_exits_install(void) {

@@ -5,6 +5,7 @@
 #include "gpu/poller.h"
 #include "launch.h"
 #include "plugin.h"
+#include "plugin_search.h"
 #include "recorder.h"
 
 #include <stdlib.h>
@@ -66,6 +67,7 @@ bool hg_creation_begin(const struct hg_backend *backend, struct hg_tracked *pare
     struct hg_ring *ring = hg_call_is_the_jobs(backend, caller) ? hg_recorder_start(backend) : NULL;
     if (!ring)
         return false;
+    hg_plugin_check_named(backend);
     struct hg_tracked *child = creation->out ? add_child(ring, parent, creation) : NULL;
     // A split needs all of its parent's ranks, and the others only those of the child.
     struct hg_tracked *waits_on = creation->kind == HG_SPLIT ? parent : child;
@@ -99,6 +101,9 @@ bool hg_teardown_begin(const struct hg_backend *backend, enum hg_kind kind, nccl
                        const void *caller) {
     struct hg_ring *ring = hg_recording();
     struct hg_tracked *comm = ring ? hg_comm_to_record(backend, handle, caller) : NULL;
+    struct hg_tracked *forgotten = !comm && hg_ring_was_lost() ? hg_comm_find(handle) : NULL;
+    if (forgotten)
+        stop_polling(forgotten);
     if (!comm)
         return false;
     struct hg_comm *record = comm->record;
@@ -203,7 +208,7 @@ bool hg_lifecycle_is_creating(void) {
 }
 
 void hg_lifecycle_poll_errors(void) {
-    for (uint32_t i = 0; i < hg_comm_count(); i++) {
+    for (uint32_t i = 0; hg_recording() && i < hg_comm_count(); i++) {
         struct hg_tracked *comm = hg_comm_at(i);
         if (!HG_LOAD(comm->may_poll) || pthread_mutex_trylock(&comm->lock) != 0)
             continue;

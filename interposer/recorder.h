@@ -13,12 +13,24 @@ static inline struct hg_ring *hg_recording(void) {
     return HG_LOAD(hg_active_ring);
 }
 
+// The same, but also NULL in a child made by vfork or a raw clone, which ran no fork handler.
+struct hg_ring *hg_own_ring(void);
+bool hg_is_child_of_recorded(void);
+
 // Starts recording if that has not been tried yet. `backend` is NULL when the plugin asks.
 struct hg_ring *hg_recorder_start(const struct hg_backend *backend);
+
+// For the dumping thread, which is to own the ring's descriptor. The ring is not yet published.
+bool hg_recorder_make_ring(struct hg_ring *ring);
+
+// For a SIGBUS handler. If `address` lies in our ring, whose file somebody has truncated, this ends
+// the recording, makes the memory usable again and returns true.
+bool hg_recorder_survive(const void *address);
+bool hg_ring_was_lost(void);
 
 const struct hg_settings *hg_settings(void);
 
 uint32_t hg_thread_id(void);
 
-// Starts a detached thread that takes none of the job's signals.
+// hg_start_thread_with, passing the ring.
 bool hg_start_thread(const char *name, void *(*body)(void *));

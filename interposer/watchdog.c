@@ -1,25 +1,47 @@
 #include "watchdog.h"
 
+#include "complaints.h"
 #include "dumper.h"
 #include "recorder.h"
 #include "salvage.h"
+#include "threads.h"
+
+#include <stdlib.h>
 
 #define LONGEST_GAP_US (3600 * HG_SECOND)
+
+enum {
+    OWN_THREADS = 3
+};
 
 struct alarm {
     uint64_t stalled_since_us; // 0 while nothing is stalled
     uint64_t next_dump_us;
     uint64_t next_scan_us;
     uint64_t waiting_since_us;
+    uint64_t objected_for_us; // the start of the latest wait that peers were told of
+    uint64_t pauses_us[2];    // the longest two that ended, with nothing pending
+    bool may_wait_unseen;
     bool sampled;
-    bool raised;
+    bool overdue;
+    bool excused; // it is overdue, and no dump has been asked for
+    bool waited;
 };
+
+static bool may_wait_unseen(const struct hg_ring *ring) {
+    const struct hg_ring_header *header = ring->header;
+    bool unseen = HG_LOAD(header->process.hidden_replays);
+    for (uint32_t i = 0; !unseen && i < HG_MIN(HG_LOAD(header->comm_count), ring->shape.comms); i++)
+        unseen = HG_LOAD(ring->comms[i].untracked);
+    return unseen;
+}
 
 // The guilty rank often has nothing pending, so silence counts as much as a stuck operation.
 static uint64_t stalled_since(const struct hg_ring *ring, struct alarm *alarm, uint64_t now_us) {
     uint64_t timeout_us = ring->header->process.timeout_us;
     if (now_us >= alarm->next_scan_us || now_us >= alarm->next_dump_us) {
         alarm->waiting_since_us = hg_ring_waiting_since(ring);
+        alarm->may_wait_unseen = may_wait_unseen(ring);
         alarm->next_scan_us = now_us + HG_MIN(timeout_us / 4, HG_SECOND);
     }
     uint64_t progress_us = HG_LOAD(ring->header->process.progress_us);
@@ -28,27 +50,58 @@ static uint64_t stalled_since(const struct hg_ring *ring, struct alarm *alarm, u
     return stuck_beside_progress ? alarm->waiting_since_us : progress_us;
 }
 
+// The second longest pause is the usual one, so that a slow start sets no precedent.
+static void end_stall(struct alarm *alarm, uint64_t length_us) {
+    uint64_t *pauses_us = alarm->pauses_us;
+    if (!alarm->waited) {
+        pauses_us[1] = HG_MAX(pauses_us[1], HG_MIN(pauses_us[0], length_us));
+        pauses_us[0] = HG_MAX(pauses_us[0], length_us);
+    }
+    hg_recover_soon(pauses_us[1]);
+}
+
+// Early enough that an idle peer, which listens three times in a timeout, dumps no later than we.
+static void object_in_time(struct alarm *alarm, uint64_t timeout_us, uint64_t now_us) {
+    uint64_t since_us = alarm->may_wait_unseen ? alarm->stalled_since_us : alarm->waiting_since_us;
+    if (since_us && since_us != alarm->objected_for_us && now_us >= since_us + timeout_us / 2) {
+        hg_object_soon();
+        alarm->objected_for_us = since_us;
+    }
+}
+
 static void watch(const struct hg_ring *ring, struct alarm *alarm, uint64_t now_us) {
     uint64_t timeout_us = ring->header->process.timeout_us;
     uint64_t since_us = stalled_since(ring, alarm, now_us);
     if (since_us != alarm->stalled_since_us) {
-        if (alarm->raised)
-            hg_dump_soon(HG_ON_RECOVERY);
+        if (alarm->overdue)
+            end_stall(alarm, hg_elapsed(alarm->stalled_since_us, since_us));
         alarm->stalled_since_us = since_us;
         alarm->next_dump_us = since_us + timeout_us;
-        alarm->raised = alarm->sampled = false;
+        alarm->overdue = alarm->excused = alarm->waited = alarm->sampled = false;
     }
+    object_in_time(alarm, timeout_us, now_us);
     if (!alarm->sampled && now_us + HG_MIN(timeout_us / 2, HG_SECOND) >= alarm->next_dump_us) {
         hg_sample_soon();
         alarm->sampled = true;
     }
-    if (now_us >= alarm->next_dump_us) {
+    bool waits = alarm->waiting_since_us || alarm->may_wait_unseen;
+    bool excused = !waits && now_us < since_us + HG_LOAD(ring->header->excused_us);
+    if (now_us < alarm->next_dump_us && (excused || !alarm->excused))
+        return;
+    if (excused) {
+        hg_listen_soon();
+        alarm->next_dump_us = now_us + timeout_us / 3;
+    } else {
         hg_dump_soon(HG_ON_WATCHDOG);
+        if (waits && alarm->overdue)
+            hg_object_soon();
         // Each further dump waits three times as long as the stall has lasted.
-        alarm->next_dump_us = now_us + HG_MIN(3 * (now_us - since_us), LONGEST_GAP_US);
-        alarm->raised = true;
-        alarm->sampled = false;
+        alarm->next_dump_us = now_us + HG_MIN(3 * hg_elapsed(since_us, now_us), LONGEST_GAP_US);
     }
+    alarm->overdue = true;
+    alarm->excused = excused;
+    alarm->waited |= waits;
+    alarm->sampled = false;
 }
 
 static void *run(void *argument) {
@@ -56,15 +109,23 @@ static void *run(void *argument) {
     struct hg_ring_header *header = ring->header;
     struct alarm alarm = {0};
     uint64_t inspections_seen = 0;
-    for (;;) {
-        uint64_t now_us = hg_ring_now(ring);
+    for (unsigned beats = 1;; beats++) {
+        uint64_t now_us = hg_ring_now(ring), nap_us = HG_HEARTBEAT_PERIOD_US;
         HG_STORE(header->process.heartbeat_us, now_us);
-        watch(ring, &alarm, now_us);
+        if (!hg_ring_was_lost()) {
+            watch(ring, &alarm, now_us);
+            nap_us = HG_MIN(nap_us, HG_MAX(hg_elapsed(now_us, alarm.next_dump_us), 10 * HG_MS));
+        }
         uint64_t inspections = HG_LOAD(header->inspections_asked);
         if (inspections != inspections_seen)
             hg_inspect_soon();
         inspections_seen = inspections;
-        hg_sleep_us(HG_HEARTBEAT_PERIOD_US);
+        hg_dumper_tick();
+        hg_print_complaints();
+        // Without us, the process would have ended with its last thread.
+        if (beats % 10 == 0 && hg_job_has_no_threads(OWN_THREADS))
+            exit(0);
+        hg_sleep_us(nap_us);
     }
     return NULL;
 }

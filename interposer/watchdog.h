@@ -1,4 +1,4 @@
-// Keeps the heartbeat and raises the alarm. It touches nothing but the ring, so nothing that
+// Keeps the heartbeat and raises the alarm. It takes no lock and opens no file, so nothing that
 // blocks the job can block it.
 #pragma once
 

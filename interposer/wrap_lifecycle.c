@@ -10,10 +10,11 @@
 
 // A framework asks for the version as it sets up its process group. Starting then gives stacks for
 // a rank that never reaches its first init, and the launcher's rank keeps other processes out.
+// A worker that a rank has forked inherits that rank.
 ncclResult_t ncclGetVersion(int *version) {
     const struct hg_backend *backend = hg_backend(HG_CALLER);
     if (!hg_recording() && backend->path && hg_call_is_the_jobs(backend, HG_CALLER) &&
-        hg_launcher_rank() >= 0)
+        hg_launcher_rank() >= 0 && !hg_is_child_of_recorded())
         hg_recorder_start(backend);
     return HG_FORWARD(backend, ncclGetVersion, version);
 }

@@ -1,22 +1,39 @@
 #include "dump_file.h"
 
+#include "signature.h"
 #include "system.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+uint64_t hg_drafter(void) {
+    static _Thread_local uint64_t drafter;
+    static _Thread_local pid_t pid;
+    if (pid != getpid()) {
+        pid = getpid();
+        drafter = hg_mix(hg_mix(hg_clock_us(CLOCK_REALTIME), (uint64_t)pid), (uintptr_t)&pid) | 1;
+    }
+    return drafter;
+}
+
+void hg_draft_path(const char *dump_path, uint64_t drafter, char path[PATH_MAX]) {
+    const char *name = hg_basename(dump_path);
+    snprintf(path, PATH_MAX, "%.*s.%.*s.%016" PRIx64, (int)(name - dump_path), dump_path,
+             (int)strcspn(name, "."), name, drafter);
+}
 
 bool hg_dump_file_open(struct hg_dump_file *file, const char *path, struct hg_error *error) {
     *file = (struct hg_dump_file){0};
-    const char *name = hg_basename(path);
-    snprintf(file->temporary, sizeof file->temporary, "%.*s.%s.XXXXXX", (int)(name - path), path,
-             name);
-    file->fd = hg_above_stdio(mkostemp(file->temporary, O_CLOEXEC));
+    hg_draft_path(path, hg_drafter(), file->temporary);
+    file->fd = hg_above_stdio(open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (file->fd < 0)
         return hg_fail(error, "cannot write %s: %s", path, strerror(errno));
+    fchmod(file->fd, 0600); // whatever the umask
     file->compressor = ZSTD_createCCtx();
     if (file->compressor)
         ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_checksumFlag, 1);
@@ -69,6 +86,9 @@ bool hg_dump_file_close(struct hg_dump_file *file, const char *path, struct hg_e
         file->failure = errno;
     if (!file->failure && rename(file->temporary, path) != 0)
         file->failure = errno;
+    // Whoever wrote the process's last dump meanwhile has removed our draft.
+    if (file->failure == ENOENT && access(path, F_OK) == 0)
+        return true;
     if (!file->failure)
         return true;
     unlink(file->temporary);

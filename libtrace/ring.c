@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 // A change to any of these is a new ring version.
@@ -61,18 +62,54 @@ static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, int ext
     return true;
 }
 
+static struct flock lock_of(enum hg_ring_lock which) {
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = which, .l_len = 1};
+}
+
+bool hg_ring_lock(int fd, enum hg_ring_lock which) {
+    struct flock lock = lock_of(which);
+    struct stat status;
+    return fcntl(fd, F_SETLK, &lock) == 0 && fstat(fd, &status) == 0 && status.st_nlink > 0;
+}
+
+bool hg_ring_has_owner(const struct hg_ring *ring, pid_t *pid) {
+    struct flock lock = lock_of(HG_LOCK_OWNER);
+    bool held = fcntl(ring->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    *pid = held ? HG_MAX(lock.l_pid, 0) : 0;
+    return held;
+}
+
+// Until it is locked, a new file looks like the remains of a killed process, and may be removed.
+static bool open_new_file(struct hg_ring *ring, struct hg_error *error) {
+    for (int tries_left = 8;; tries_left--) {
+        ring->fd = hg_above_stdio(open(ring->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+        if (ring->fd < 0)
+            return hg_fail(error, "cannot create %s: %s", ring->path, strerror(errno));
+        if (hg_ring_lock(ring->fd, HG_LOCK_OWNER) || !tries_left) // some file systems have no locks
+            return true;
+        unlink(ring->path);
+        close(ring->fd);
+        hg_sleep_us(HG_MS);
+    }
+}
+
+// NCCL and data loaders need /dev/shm too, and must not fail for want of what we took.
+static bool leaves_room(int fd, size_t size) {
+    struct statvfs room;
+    return fstatvfs(fd, &room) != 0 || !room.f_blocks ||
+           (uint64_t)room.f_bavail * room.f_frsize / 4 >= size;
+}
+
 static bool create_file(struct hg_ring *ring, size_t size, struct hg_error *error) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size)
         return hg_fail(error, "the file size limit is below the ring's %zu bytes", size);
-    ring->fd =
-        hg_above_stdio(open(ring->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC | O_NOFOLLOW, 0600));
-    if (ring->fd < 0)
-        return hg_fail(error, "cannot create %s: %s", ring->path, strerror(errno));
-    // A record lock ends with its process and is not inherited, so it tells whether we live
-    // whatever became of our pid or our children.
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    fcntl(ring->fd, F_SETLK, &lock);
+    if (!open_new_file(ring, error))
+        return false;
+    fchmod(ring->fd, 0600); // whatever the umask
+    if (!leaves_room(ring->fd, size))
+        return hg_fail(error, "no room for %zu bytes at %s, beside what the job may need", size,
+                       ring->path);
     int failure;
     do
         failure = posix_fallocate(ring->fd, 0, (off_t)size);
@@ -96,6 +133,7 @@ bool hg_ring_create(struct hg_ring *ring, const char *path, const struct hg_ring
     header->version = HG_RING_VERSION;
     header->header_size = sizeof *header;
     header->shape = *shape;
+    header->pid_namespace = path ? hg_pid_namespace() : 0;
     header->clock_offset_us = hg_clock_us(CLOCK_REALTIME) - hg_clock_us(CLOCK_MONOTONIC);
     header->process = (struct hg_process){
         .rank = -1, .world_size = -1, .exit_status = -1, .oom_kills = -1, .pid = getpid()};
@@ -154,6 +192,11 @@ void hg_ring_close(struct hg_ring *ring) {
         close(ring->fd);
     ring->header = NULL;
     ring->fd = -1;
+}
+
+bool hg_ring_detach(const struct hg_ring *ring) {
+    return mmap(ring->header, ring->size, PROT_READ | PROT_WRITE,
+                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
 }
 
 uint64_t hg_ring_waiting_since(const struct hg_ring *ring) {

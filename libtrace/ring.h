@@ -11,7 +11,8 @@
 #define HG_RING_MAGIC "HANGARRG"
 
 enum {
-    HG_RING_VERSION = 1,
+    HG_RING_VERSION = 2,
+    HG_RING_DRAFTERS = 16,
     HG_SLOT_BITS = 20,
 };
 
@@ -38,6 +39,7 @@ struct hg_ring_header {
     struct hg_ring_shape shape;
     uint64_t clock_offset_us; // added to CLOCK_MONOTONIC
     uint64_t start_ticks;
+    uint64_t pid_namespace;
     uint64_t proxy_count;
     struct hg_slot_cursor op_cursor;
     struct hg_slot_cursor proxy_cursor;
@@ -51,10 +53,12 @@ struct hg_ring_header {
 
     // Other processes write these.
     uint64_t inspections_asked;
-    uint64_t frozen_heartbeat_us; // the heartbeat at which it was seen frozen
-    uint64_t salvaged;            // the heartbeat and fate at which a neighbour dumped it
+    uint64_t frozen_heartbeat_us;        // the heartbeat at which it was seen frozen
+    uint64_t salvaged;                   // the heartbeat and fate at which a neighbour dumped it
+    uint64_t drafters[HG_RING_DRAFTERS]; // who is writing a dump of it, or was killed at that
 
     uint64_t inspections_served;
+    uint64_t excused_us; // a pause shorter than this needs no dump, as long as nobody waits
     char dump_dir[PATH_MAX];
     char memory_events[256];
     char environment[4096]; // NAME=value lines
@@ -108,6 +112,26 @@ void hg_ring_publish(struct hg_ring *ring);
 bool hg_ring_open(struct hg_ring *ring, const char *path, struct hg_error *error);
 bool hg_ring_open_read_only(struct hg_ring *ring, const char *path, struct hg_error *error);
 void hg_ring_close(struct hg_ring *ring);
+
+// A ring's file has one record lock for each of these. Such a lock ends with its process and is not
+// inherited, so the first tells whether the owner lives, whatever became of its pid or children.
+enum hg_ring_lock {
+    HG_LOCK_OWNER,
+    HG_LOCK_REMOVER,
+};
+
+// Takes the lock until the file is closed. False if it is held, or the file has been removed.
+bool hg_ring_lock(int fd, enum hg_ring_lock which);
+// If the owner holds its lock, gives its pid as we see it, or 0 if we cannot see it.
+bool hg_ring_has_owner(const struct hg_ring *ring, pid_t *pid);
+
+static inline bool hg_ring_holds(const struct hg_ring *ring, const void *address) {
+    return ring->header && (uintptr_t)address - (uintptr_t)ring->header < ring->size;
+}
+
+// Puts blank memory in place of the ring's file. This lets a process go on after a SIGBUS from a
+// truncated ring, and is safe in the handler.
+bool hg_ring_detach(const struct hg_ring *ring);
 
 static inline uint64_t hg_ring_now(const struct hg_ring *ring) {
     return hg_clock_us(CLOCK_MONOTONIC) + ring->header->clock_offset_us;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,21 @@ void hg_ring_new_path(const char *folder, char path[PATH_MAX]) {
              hg_clock_us(CLOCK_REALTIME));
 }
 
+// A process that is killed while it makes its ring leaves a file with no header. True for such a
+// file, which is removed unless its maker is still at work.
+static bool drop_if_unpublished(const char *path) {
+    uint64_t magic = 0;
+    int fd = hg_above_stdio(open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    if (fd < 0)
+        return errno == ENOENT;
+    bool unpublished = pread(fd, &magic, sizeof magic, 0) >= 0 && !magic;
+    if (unpublished && hg_ring_lock(fd, HG_LOCK_OWNER) && pread(fd, &magic, sizeof magic, 0) >= 0 &&
+        !magic)
+        unlink(path);
+    close(fd);
+    return unpublished;
+}
+
 void hg_each_ring(const char *folder, const char *own_path, bool warn,
                   void (*visit)(struct hg_ring *ring, void *context), void *context) {
     DIR *listing = opendir(folder);
@@ -50,7 +66,7 @@ void hg_each_ring(const char *folder, const char *own_path, bool warn,
         if (hg_ring_open(&ring, path, &error)) {
             visit(&ring, context);
             hg_ring_close(&ring);
-        } else if (warn) {
+        } else if (!drop_if_unpublished(path) && warn) {
             hg_warn("%s", error.text);
         }
     }

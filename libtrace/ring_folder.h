@@ -12,6 +12,7 @@ bool hg_ring_folder(const struct hg_settings *settings, char folder[PATH_MAX],
 void hg_ring_new_path(const char *folder, char path[PATH_MAX]);
 
 // Opens each ring in the folder in turn, except the one at `own_path`, which may be NULL.
-// Rings that cannot be read are passed over, with a warning if `warn` is set.
+// Rings that cannot be read are passed over, with a warning if `warn` is set. Those that a killed
+// process never finished making are removed.
 void hg_each_ring(const char *folder, const char *own_path, bool warn,
                   void (*visit)(struct hg_ring *ring, void *context), void *context);

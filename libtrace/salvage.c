@@ -1,9 +1,8 @@
 #include "salvage.h"
 
-#include "dump.h"
 #include "ring_folder.h"
+#include "tidy.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -14,8 +13,10 @@
 #define EXITING_AFTER_US (3 * HG_HEARTBEAT_PERIOD_US)
 #define SILENT_AFTER_US (30 * HG_HEARTBEAT_PERIOD_US)
 
-// In `salvaged`, so that only one of a new attempt's processes takes on each ring.
-#define BEING_CLEARED UINT64_MAX
+// How long another job's dead ring is left for its own user to collect, and how long we keep
+// trying to dump it.
+#define STALE_AFTER_US (3600 * HG_SECOND)
+#define WORTHLESS_AFTER_US (7 * 24 * STALE_AFTER_US)
 
 void hg_note_wait_status(struct hg_ring *ring, int status) {
     struct hg_process *process = &ring->header->process;
@@ -29,27 +30,37 @@ void hg_note_wait_status(struct hg_ring *ring, int status) {
 
 struct sighting {
     bool gone;
-    bool visible; // `status` is that of the ring's owner
+    bool replaced; // it runs another program now
+    bool visible;  // `status` is that of the ring's owner
     struct hg_process_status status;
     uint64_t heartbeat_us, silence_us;
 };
 
+// A main thread that has left the others to it looks like a process on its way out.
+static uint64_t patience_while_exiting(const struct hg_ring *ring, const struct sighting *seen) {
+    bool may_live = seen->status.state == 'Z' && !seen->status.wait_status &&
+                    HG_LOAD(ring->header->process.fate) != HG_EXITED;
+    return may_live ? SILENT_AFTER_US : EXITING_AFTER_US;
+}
+
 static struct sighting look(const struct hg_ring *ring) {
     const struct hg_ring_header *header = ring->header;
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    bool locked = fcntl(ring->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    pid_t pid;
+    bool locked = hg_ring_has_owner(ring, &pid);
     struct sighting seen = {.heartbeat_us = HG_LOAD(header->process.heartbeat_us)};
     seen.silence_us = hg_elapsed(seen.heartbeat_us, hg_ring_now(ring));
-    // The lock gives the owner's pid as our own namespace sees it.
-    pid_t pid = locked && lock.l_pid > 0 ? lock.l_pid : header->process.pid;
-    seen.visible =
-        hg_read_process_status(pid, &seen.status) && seen.status.start_ticks == header->start_ticks;
+    if (!pid && header->pid_namespace == hg_pid_namespace())
+        pid = header->process.pid;
+    seen.visible = pid && hg_read_process_status(pid, &seen.status) &&
+                   seen.status.start_ticks == header->start_ticks;
     if (!seen.visible)
         seen.gone = !locked;
     else if (seen.status.exiting) // a GPU process can take seconds to let go of its files
-        seen.gone = !locked || seen.silence_us > EXITING_AFTER_US;
-    else // it may have closed every descriptor and live on, or have run another program
-        seen.gone = !locked && seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T';
+        seen.gone = !locked || seen.silence_us > patience_while_exiting(ring, &seen);
+    else // before Linux 5.9, it loses the lock also if it closes every descriptor and lives on
+        seen.gone = seen.replaced =
+            !locked &&
+            (pid == getpid() || (seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T'));
     return seen;
 }
 
@@ -63,7 +74,7 @@ enum hg_fate hg_observe(struct hg_ring *ring) {
     if (seen.gone) {
         if (seen.visible && seen.status.state == 'Z' && !ring->read_only)
             hg_note_wait_status(ring, seen.status.wait_status);
-        return HG_LOAD(header->process.fate) == HG_EXITED ? HG_EXITED : HG_DEAD;
+        return seen.replaced || HG_LOAD(header->process.fate) == HG_EXITED ? HG_EXITED : HG_DEAD;
     }
     bool stopped = seen.visible && (seen.status.state == 'T' || seen.status.state == 't');
     if (seen.silence_us < (stopped ? STOPPED_AFTER_US : SILENT_AFTER_US))
@@ -73,46 +84,103 @@ enum hg_fate hg_observe(struct hg_ring *ring) {
     return HG_FROZEN;
 }
 
-static bool shares_dump_folder(const struct hg_ring *ring, const struct hg_ring_header *own) {
-    return strncmp(ring->header->dump_dir, own->dump_dir, sizeof own->dump_dir) == 0;
+struct round {
+    const struct hg_ring *own;
+    void (*visit)(struct hg_ring *ring, struct round *round);
+    uint32_t found;
+};
+
+// The neighbours that the dumping and the sweeping thread have mapped at the moment.
+static const struct hg_ring *visited[2];
+
+static void visit_guarded(struct hg_ring *ring, void *context) {
+    struct round *round = context;
+    const struct hg_ring *none = NULL;
+    size_t index = HG_CLAIM(visited[0], none, ring) ? 0 : 1;
+    HG_STORE(visited[index], ring);
+    round->visit(ring, round);
+    HG_STORE(visited[index], NULL);
 }
 
-static void salvage(struct hg_ring *ring, void *own) {
+bool hg_neighbour_detach(const void *address) {
+    for (size_t i = 0; i < HG_COUNT(visited); i++) {
+        const struct hg_ring *ring = HG_LOAD(visited[i]);
+        if (ring && hg_ring_holds(ring, address))
+            return hg_ring_detach(ring);
+    }
+    return false;
+}
+
+static uint32_t each_neighbour(const struct hg_ring *own,
+                               void (*visit)(struct hg_ring *, struct round *)) {
+    char folder[PATH_MAX];
+    struct round round = {own, visit};
+    snprintf(folder, sizeof folder, "%.*s", (int)(hg_basename(own->path) - own->path), own->path);
+    if (own->fd >= 0)
+        hg_each_ring(folder, own->path, false, visit_guarded, &round);
+    return round.found;
+}
+
+static bool is_of_own_job(const struct hg_ring *ring, const struct round *round) {
+    return strncmp(ring->header->dump_dir, round->own->header->dump_dir, PATH_MAX) == 0;
+}
+
+static void salvage(struct hg_ring *ring, struct round *round) {
     struct hg_ring_header *header = ring->header;
-    if (!shares_dump_folder(ring, own))
+    if (!is_of_own_job(ring, round))
         return;
     struct hg_dump_request request = {.trigger = HG_ON_OUTSIDE, .fate = hg_observe(ring)};
     uint64_t seen = HG_LOAD(header->salvaged);
     uint64_t now = HG_LOAD(header->process.heartbeat_us) << 2 | request.fate;
     struct hg_error error;
-    if (request.fate != HG_RUNNING && seen != now && HG_CLAIM(header->salvaged, seen, now))
-        hg_dump_ring(ring, &request, &error);
-}
-
-static void clear_away(struct hg_ring *ring, void *own) {
-    struct hg_ring_header *header = ring->header;
-    uint64_t seen = HG_LOAD(header->salvaged);
-    if (!shares_dump_folder(ring, own) || !hg_is_gone(ring) || seen == BEING_CLEARED ||
-        !HG_CLAIM(header->salvaged, seen, BEING_CLEARED))
-        return;
-    struct hg_dump_request request = {.trigger = HG_ON_OUTSIDE, .fate = hg_observe(ring)};
-    struct hg_error error;
-    if (hg_dump_ring(ring, &request, &error))
-        unlink(ring->path);
-    else
+    if (request.fate != HG_RUNNING && seen != now && HG_CLAIM(header->salvaged, seen, now) &&
+        !hg_dump_tidily(ring, &request, &error))
         HG_STORE(header->salvaged, seen);
-}
-
-static void each_neighbour(const struct hg_ring *own, void (*visit)(struct hg_ring *, void *)) {
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s", (int)(hg_basename(own->path) - own->path), own->path);
-    hg_each_ring(folder, own->path, false, visit, own->header);
 }
 
 void hg_salvage_neighbours(const struct hg_ring *own) {
     each_neighbour(own, salvage);
 }
 
-void hg_clear_earlier_attempts(const struct hg_ring *own) {
-    each_neighbour(own, clear_away);
+static bool is_silent_for(const struct hg_ring *ring, uint64_t duration_us) {
+    uint64_t heartbeat_us = HG_LOAD(ring->header->process.heartbeat_us);
+    return hg_elapsed(heartbeat_us, hg_clock_us(CLOCK_REALTIME)) > duration_us;
+}
+
+// The lock lets only one of a new attempt's processes take on each ring.
+static void clear_away(struct hg_ring *ring) {
+    if (!hg_is_gone(ring) || !hg_ring_lock(ring->fd, HG_LOCK_REMOVER))
+        return;
+    struct hg_dump_request request = {.trigger = HG_ON_OUTSIDE, .fate = hg_observe(ring)};
+    struct hg_error error;
+    if (hg_dump_tidily(ring, &request, &error) || is_silent_for(ring, WORTHLESS_AFTER_US))
+        hg_ring_remove(ring, request.path);
+}
+
+static void clear_if_earlier(struct hg_ring *ring, struct round *round) {
+    if (is_of_own_job(ring, round))
+        clear_away(ring);
+    else
+        round->found += is_silent_for(ring, STALE_AFTER_US);
+}
+
+bool hg_clear_earlier_attempts(const struct hg_ring *own) {
+    return each_neighbour(own, clear_if_earlier) > 0;
+}
+
+static void clear_if_stale(struct hg_ring *ring, struct round *round) {
+    if (!is_of_own_job(ring, round) && is_silent_for(ring, STALE_AFTER_US))
+        clear_away(ring);
+}
+
+void hg_clear_stale_rings(const struct hg_ring *own) {
+    each_neighbour(own, clear_if_stale);
+}
+
+static void count_running(struct hg_ring *ring, struct round *round) {
+    round->found += is_of_own_job(ring, round) && hg_observe(ring) == HG_RUNNING;
+}
+
+uint32_t hg_count_neighbours(const struct hg_ring *own) {
+    return each_neighbour(own, count_running);
 }

@@ -20,5 +20,15 @@ void hg_note_wait_status(struct hg_ring *ring, int status);
 void hg_salvage_neighbours(const struct hg_ring *own);
 
 // Dumps the dead processes that share `own`'s dump folder, and removes their rings. A job that
-// restarts would otherwise fill the tmpfs, which NCCL needs too.
-void hg_clear_earlier_attempts(const struct hg_ring *own);
+// restarts would otherwise fill the tmpfs, which NCCL needs too. True if it saw work for
+// hg_clear_stale_rings.
+bool hg_clear_earlier_attempts(const struct hg_ring *own);
+
+// The same for other jobs' processes that have been dead for an hour, each into its own folder.
+void hg_clear_stale_rings(const struct hg_ring *own);
+
+// The other running processes that share `own`'s dump folder.
+uint32_t hg_count_neighbours(const struct hg_ring *own);
+
+// Detaches the ring at `address`, if it is one that the functions above are reading.
+bool hg_neighbour_detach(const void *address);

@@ -26,6 +26,7 @@ static inline uint64_t hg_clock_us(clockid_t clock) {
     return (uint64_t)now.tv_sec * HG_SECOND + (uint64_t)now.tv_nsec / 1000;
 }
 
+// Keeps errno, and is safe in a signal handler.
 void hg_sleep_us(uint64_t duration_us);
 
 // Moves a new descriptor off 0 to 2. A job that has closed one of those may still write to it.
@@ -35,11 +36,17 @@ int hg_above_stdio(int fd);
 // Reads the start of a small file as a string. False, with "", if it cannot.
 bool hg_read_text(const char *path, char *text, size_t size);
 
-// Like `mkdir -p`. The last folder, if new, is private to the user.
+// Like `mkdir -p`. The last folder, if new, is private to the user, and only the user can write
+// the others. Refuses a way through a link that another user has put in a public folder.
 bool hg_make_folder(const char *path, struct hg_error *error);
 
 // `path` in the one spelling that it has, or will have once it exists.
 void hg_absolute_path(const char *path, char *absolute, size_t size);
+// The same by the text alone, without asking a file system that might not answer.
+void hg_absolute_path_unchecked(const char *path, char *absolute, size_t size);
+
+// Equal for processes to which a pid means the same. 0 if unknown.
+uint64_t hg_pid_namespace(void);
 
 struct hg_process_status {
     char state;           // as in ps

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool hg_fail(struct hg_error *error, const char *format, ...) {
@@ -18,19 +19,24 @@ bool hg_fail(struct hg_error *error, const char *format, ...) {
     return false;
 }
 
-// A job whose standard error has no reader must not die of our SIGPIPE.
+// A job must not die of our write because its standard error has no reader, or is at its size
+// limit. The calls are raw, since the C library's would act on a thread's cancellation.
 static void write_to_stderr(const char *line, size_t length) {
-    sigset_t pipe_signal, before, pending;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+    sigset_t signals, before, pending;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
     sigpending(&pending);
-    ssize_t written;
+    long written;
     do
-        written = write(STDERR_FILENO, line, length);
+        written = syscall(SYS_write, STDERR_FILENO, line, length);
     while (written < 0 && errno == EINTR);
-    if (written < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    int raised = written >= 0 ? 0 : errno == EPIPE ? SIGPIPE : errno == EFBIG ? SIGXFSZ : 0;
+    if (raised && !sigismember(&pending, raised)) {
+        sigdelset(&signals, raised == SIGPIPE ? SIGXFSZ : SIGPIPE);
+        syscall(SYS_rt_sigtimedwait, &signals, NULL, &(struct timespec){0}, NSIG / 8);
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -63,7 +63,7 @@ class Harmless(JobTest):
 
     def test_no_place_for_the_ring(self):
         (self.folder / "file").touch()
-        self.assert_one_warning("not recorded", HANGAR_RING_DIR=self.folder / "file")
+        self.assert_one_warning("in memory", HANGAR_RING_DIR=self.folder / "file")
 
     def test_a_bad_setting(self):
         self.assert_one_warning("HANGAR_HISTORY", HANGAR_HISTORY="lots")

@@ -10,7 +10,7 @@
 
 enum {
     EXIT_BAD_SCRIPT = 99,
-    MAX_THREADS = 8,
+    MAX_THREADS = 16,
 };
 
 static pthread_t threads[MAX_THREADS];
@@ -108,7 +108,7 @@ static void *run_block(void *first) {
             while (thread_count)
                 pthread_join(threads[--thread_count], NULL);
         } else if (!run_from(nccl_verbs, *step) && !run_from(host_verbs, *step) &&
-                   !run_from(gpu_verbs, *step)) {
+                   !run_from(gpu_verbs, *step) && !run_from(antic_verbs, *step)) {
             give_up("unknown step", *step);
         }
     }
