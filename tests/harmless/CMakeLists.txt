@@ -1,0 +1,19 @@
+add_executable(unruly_rank programs/antics.c programs/antics_files.c programs/antics_threads.c)
+target_include_directories(unruly_rank PRIVATE ../end_to_end/programs
+                           ${PROJECT_SOURCE_DIR}/interposer/include)
+target_link_libraries(unruly_rank PRIVATE script_objects hangar_reference)
+
+add_library(other_version MODULE programs/other_version.c)
+target_link_options(other_version PRIVATE LINKER:--no-as-needed)
+target_link_libraries(other_version PRIVATE hangar_reference)
+
+add_library(local_lookups MODULE programs/local_lookups.c)
+target_link_libraries(local_lookups PRIVATE ${CMAKE_DL_LIBS})
+add_executable(lookups programs/lookups.c)
+target_link_libraries(lookups PRIVATE ${CMAKE_DL_LIBS})
+
+hangar_c_test(harmless_kills SOURCES test_kills.c LIBRARIES hangar_trace)
+
+foreach(name antics pauses rings soak storms)
+  hangar_python_test(harmless_${name})
+endforeach()
