@@ -18,7 +18,7 @@ demo:
 
 test: deps
 	$(MAKE) all
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
 bench: all
 	python3 tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
