@@ -17,6 +17,7 @@ add_subdirectory(libtrace)
 add_subdirectory(kernels)
 add_subdirectory(interposer)
 add_subdirectory(analyzer)
+add_subdirectory(analyzer/probe)
 add_subdirectory(examples)
 add_subdirectory(packaging)
 

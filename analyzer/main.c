@@ -3,11 +3,17 @@
 
 #include <string.h>
 
-const struct hg_command *const hg_commands[] = {&hg_run_command,        &hg_analyze_command,
-                                                &hg_status_command,     &hg_dump_command,
-                                                &hg_show_command,       &hg_demo_command,
-                                                &hg_help_command,       &hg_manual_command,
-                                                &hg_completion_command, NULL};
+const struct hg_command *const hg_commands[] = {&hg_run_command,
+                                                &hg_analyze_command,
+                                                &hg_status_command,
+                                                &hg_doctor_command,
+                                                &hg_dump_command,
+                                                &hg_show_command,
+                                                &hg_demo_command,
+                                                &hg_help_command,
+                                                &hg_manual_command,
+                                                &hg_completion_command,
+                                                NULL};
 
 int main(int count, char **arguments) {
     if (count < 2) {

@@ -121,6 +121,11 @@ class InstallTest(JobTest):
             self.assertNotIn(f"{BUILD}/", mapped)
         run.reap()
 
+        doctor = self.start("hangar", "doctor", "--json", "--backend", "reference", "./job")
+        self.wait_for_success(doctor)
+        results = {c["subject"]: c["result"] for c in json.loads(doctor.output)["checks"]}
+        self.assertEqual((results["shim"], results["plugin"]), ("ok", "ok"), doctor.output)
+
     def assert_works(self, prefix: Path):
         self.assert_complete(prefix)
         self.assert_self_contained(prefix)

@@ -4,7 +4,7 @@
 #include "support/safe_text.h"
 
 #include <pwd.h>
-#include <string.h>
+#include <unistd.h>
 
 #define ROW "%5s %8s %4s  %-7s %-30s %7s %7s %8s  %s"
 
@@ -88,7 +88,8 @@ static void print_job(FILE *out, const struct hg_survey *survey, int job, bool i
     if (lagging.count)
         hg_print_safe_line(out, "Ranks on this node wait for %s.", hg_say_ranks(&lagging).text);
     if (troubled)
-        hg_print_safe_line(out, "For the cause: hangar dump; hangar analyze %s", first->dump_dir);
+        hg_print_safe_line(out, "For the cause%s: hangar dump; hangar analyze %s",
+                           first->user == geteuid() ? "" : ", as that user", first->dump_dir);
     free(lagging.items);
 }
 
