@@ -110,9 +110,9 @@ class Schemas(unittest.TestCase):
             self.assertEqual(shapes_in(DUMP[table]), expected)
 
     def test_the_dumps_outline(self):
-        written = keys_written("put_key|put_member|put_records|put_columns", "libtrace/dump.c")
+        written = keys_written(r"hg_print_\w+|put_hashes", "libtrace/dump.c")
         described = fields_of([DUMP_SCHEMA, DUMP["checkpoints"]])
-        self.assertEqual(described | {"length"}, written | {"format"})
+        self.assertEqual(described, written)
 
     def test_the_inspection(self):
         functions = r"hg_put\w*|describe_task|json_object_object_add"
@@ -120,7 +120,7 @@ class Schemas(unittest.TestCase):
         self.assertEqual(fields_of([DUMP[name] for name in INSPECTION]), written)
 
     def test_the_report(self):
-        written = keys_written(r"put\w*", "analyzer/render/json.c")
+        written = keys_written(r"(?:hg_)?put\w*", "analyzer/render/json.c")
         self.assertEqual(fields_of(objects_in(REPORT_SCHEMA)), written)
 
     def test_validation_refuses_what_is_wrong(self):
