@@ -18,7 +18,11 @@
     X(ncclDevCommDestroy) X(ncclRedOpCreatePreMulSum) X(ncclRedOpDestroy) X(ncclAllReduce)         \
     X(ncclReduce) X(ncclReduceScatter) X(ncclBroadcast) X(ncclBcast) X(ncclAllGather)              \
     X(ncclAlltoAll) X(ncclGather) X(ncclScatter) X(ncclSend) X(ncclRecv) X(ncclGroupStart)         \
-    X(ncclGroupEnd) X(ncclGroupSimulateEnd)
+    X(ncclGroupEnd) X(ncclGroupSimulateEnd) X(ncclAllReduceConfig) X(ncclReduceConfig)             \
+    X(ncclReduceScatterConfig) X(ncclBroadcastConfig) X(ncclAllGatherConfig)                       \
+    X(ncclAlltoAllConfig) X(ncclGatherConfig) X(ncclScatterConfig) X(ncclCommSuspend)              \
+    X(ncclCommResume) X(ncclCommMemStats) X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal)      \
+    X(ncclWaitSignal)
 // clang-format on
 
 struct hg_backend {

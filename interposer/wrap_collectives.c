@@ -95,6 +95,62 @@ ncclResult_t ncclRecv(void *recv, size_t count, ncclDataType_t type, int peer, n
     HG_WRAP(BEGIN(HG_RECV, NO_REDUCTION, peer), ncclRecv, recv, count, type, peer, comm, stream);
 }
 
+ncclResult_t ncclAllReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_ALL_REDUCE, op, NO_PEER), ncclAllReduceConfig, send, recv, count, type, op,
+            comm, stream, config);
+}
+
+ncclResult_t ncclReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_REDUCE, op, root), ncclReduceConfig, send, recv, count, type, op, root, comm,
+            stream, config);
+}
+
+ncclResult_t ncclReduceScatterConfig(const void *send, void *recv, size_t count,
+                                     ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+                                     cudaStream_t stream, const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_REDUCE_SCATTER, op, NO_PEER), ncclReduceScatterConfig, send, recv, count, type,
+            op, comm, stream, config);
+}
+
+ncclResult_t ncclBroadcastConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 int root, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_BROADCAST, NO_REDUCTION, root), ncclBroadcastConfig, send, recv, count, type,
+            root, comm, stream, config);
+}
+
+ncclResult_t ncclAllGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                 ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_ALL_GATHER, NO_REDUCTION, NO_PEER), ncclAllGatherConfig, send, recv, count,
+            type, comm, stream, config);
+}
+
+ncclResult_t ncclAlltoAllConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_ALL_TO_ALL, NO_REDUCTION, NO_PEER), ncclAlltoAllConfig, send, recv, count,
+            type, comm, stream, config);
+}
+
+ncclResult_t ncclGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_GATHER, NO_REDUCTION, root), ncclGatherConfig, send, recv, count, type, root,
+            comm, stream, config);
+}
+
+ncclResult_t ncclScatterConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                               int root, ncclComm_t comm, cudaStream_t stream,
+                               const ncclCollConfig_t *config) {
+    HG_WRAP(BEGIN(HG_SCATTER, NO_REDUCTION, root), ncclScatterConfig, send, recv, count, type, root,
+            comm, stream, config);
+}
+
 // Groups are counted even before the recording starts, since a job may group its first init.
 ncclResult_t ncclGroupStart(void) {
     const struct hg_backend *backend = hg_backend(HG_CALLER);

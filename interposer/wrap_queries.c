@@ -94,3 +94,36 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
 ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
     PASS(ncclRedOpDestroy, op, comm);
 }
+
+ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags) {
+    PASS(ncclCommSuspend, comm, flags);
+}
+
+ncclResult_t ncclCommResume(ncclComm_t comm) {
+    PASS(ncclCommResume, comm);
+}
+
+ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t statistic, uint64_t *value) {
+    PASS(ncclCommMemStats, comm, statistic, value);
+}
+
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void **pointer) {
+    PASS(ncclWinGetUserPtr, comm, window, pointer);
+}
+
+ncclResult_t ncclPutSignal(const void *send, size_t count, ncclDataType_t type, int peer,
+                           ncclWindow_t window, size_t offset, int signal, int context,
+                           unsigned int flags, ncclComm_t comm, cudaStream_t stream) {
+    PASS(ncclPutSignal, send, count, type, peer, window, offset, signal, context, flags, comm,
+         stream);
+}
+
+ncclResult_t ncclSignal(int peer, int signal, int context, unsigned int flags, ncclComm_t comm,
+                        cudaStream_t stream) {
+    PASS(ncclSignal, peer, signal, context, flags, comm, stream);
+}
+
+ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t *signals, ncclComm_t comm,
+                            cudaStream_t stream) {
+    PASS(ncclWaitSignal, count, signals, comm, stream);
+}
