@@ -4,7 +4,7 @@
 #include "callsite.h"
 #include "gpu/graphs.h"
 #include "lifecycle.h"
-#include "plugin.h"
+#include "plugin_chain.h"
 #include "recorder.h"
 
 #include <errno.h>
@@ -194,8 +194,9 @@ static void finish(struct hg_ring *ring, struct hg_part *part, ncclResult_t resu
 // kernel. The job has to poll before it goes on, and that is when the part ends.
 static void defer(struct hg_ring *ring, struct hg_part *part) {
     struct hg_tracked *comm = part->comm;
-    if (part->child == comm && comm->out && *comm->out)
-        hg_comm_bind(comm, *comm->out);
+    ncclComm_t handle = part->child == comm && comm->out ? HG_LOAD(*comm->out) : NULL;
+    if (handle)
+        hg_comm_bind(comm, handle);
     pthread_mutex_lock(&comm->lock);
     struct hg_part *kept = HG_PUSH(comm->deferred);
     part->ticket = HG_ADD(comm->tickets, 1);
@@ -289,10 +290,10 @@ static void settle_children(struct hg_ring *ring, const struct hg_backend *backe
             child->record->parent != parent->record->number)
             continue;
         struct hg_poll_result poll = {state, HG_LOAD(child->tickets)};
-        if (state == ncclSuccess && !*out)
+        if (state == ncclSuccess && !HG_LOAD(*out))
             continue;
         if (state == ncclSuccess) {
-            hg_comm_bind(child, *out);
+            hg_comm_bind(child, HG_LOAD(*out));
             backend->ncclCommGetAsyncError(hg_comm_handle(child), &poll.state);
         }
         settle(ring, child, &poll);
@@ -329,6 +330,7 @@ struct hg_part *hg_call_begin(struct hg_ring *ring, struct hg_tracked *comm, con
     int saved = errno;
     struct hg_thread *thread = hg_thread();
     thread->depth++;
+    hg_chain_follow_mask();
     struct hg_part *part = hg_launch_add(ring, thread, comm, op, caller);
     if (!thread->group_depth)
         hg_launch_begin(ring, thread);

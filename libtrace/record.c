@@ -21,7 +21,8 @@ static void free_counters(struct hg_ring *ring, uint32_t comm) {
     for (uint32_t i = 0; i < ring->shape.counters; i++) {
         struct hg_counter *counter = &ring->counters[i];
         if (HG_LOAD(counter->key) >> 32 == comm) {
-            counter->lane = (struct hg_lane){0};
+            HG_STORE(counter->lane.issued, 0);
+            HG_STORE(counter->lane.hash, 0);
             HG_STORE(counter->key, FREED_COUNTER);
         }
     }
@@ -149,7 +150,7 @@ static void advance_lane(struct hg_ring *ring, struct hg_comm *comm, struct hg_l
         struct hg_lane *tally = tally_of(ring, op);
         uint64_t site_hash = hg_roll(comm->site_hash, site_hash_of(ring, op));
         if (tally)
-            tally->issued++;
+            HG_STORE(tally->issued, tally->issued + 1);
         HG_STORE(lane->hash, hash);
         HG_STORE(comm->site_hash, site_hash);
         hg_keep_checkpoint(comm, op->seq, hash);
@@ -175,8 +176,9 @@ static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
             // A lap ago is long enough for the cache to have lost the next slot.
             for (size_t at = sizeof *slot; at <= 2 * sizeof *slot; at += CACHE_LINE)
                 __builtin_prefetch((char *)slot + at, true);
-            slot->next = 0;
-            slot->retired = slot->graph_step = 0;
+            HG_STORE(slot->next, 0);
+            HG_STORE(slot->retired, 0);
+            slot->graph_step = 0;
             return hg_slots_publish(&slot->op, op, sizeof *op, op->id, index);
         }
     }
@@ -221,7 +223,7 @@ void hg_record_rejection(struct hg_ring *ring, struct hg_comm *comm, hg_ref ref,
     if (lane == &comm->collectives) {
         struct hg_lane *tally = tally_of(ring, op);
         if (tally)
-            tally->issued--;
+            HG_STORE(tally->issued, tally->issued - 1);
         comm->site_hash = hg_unroll(comm->site_hash, site_hash_of(ring, op));
     }
 }
