@@ -1,5 +1,7 @@
 #include "identity.h"
 
+#include "signature.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,11 +97,21 @@ bool hg_is_must_match_variable(const char *name) {
     return is_listed(name, must_match, HG_COUNT(must_match));
 }
 
+// A listed variable may still hold an address with a password or a token. Its hash still shows
+// whether ranks agree.
+static void read_variable(const char *name, char *value, size_t size) {
+    const char *text = getenv(name);
+    if (text && (strstr(text, "://") || strpbrk(text, "@?&")))
+        snprintf(value, size, "hidden-%04x", (uint16_t)hg_hash_bytes(0, text, strlen(text)));
+    else
+        hg_copy_text(value, size, text);
+}
+
 static void store_variables(struct hg_ring_header *header, const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++) {
         char value[128];
         size_t used = strlen(header->environment), room = sizeof header->environment - used;
-        HG_SET_TEXT(value, getenv(names[i]));
+        read_variable(names[i], value, sizeof value);
         if (value[0] && strlen(names[i]) + strlen(value) + 2 < room)
             snprintf(header->environment + used, room, "%s=%s\n", names[i], value);
     }
@@ -198,7 +210,6 @@ void hg_identify(struct hg_ring_header *header, const struct hg_settings *settin
     struct hg_process_status status;
     if (hg_read_process_status(getpid(), &status))
         header->start_ticks = status.start_ticks;
-    hg_absolute_path(settings->dir, header->dump_dir, sizeof header->dump_dir);
     find_memory_events(header);
     store_variables(header, must_match, HG_COUNT(must_match));
     store_variables(header, informative, HG_COUNT(informative));

@@ -1,9 +1,9 @@
 #include "node.h"
 
-#include "dump.h"
 #include "ring_folder.h"
 #include "run/environment.h"
 #include "support/words.h"
+#include "tidy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -92,7 +92,7 @@ static bool dump_node(hg_node_rings *rings, const char *dir, FILE *log, bool dur
         struct hg_dump_request request = {
             .trigger = HG_ON_OUTSIDE, .fate = hg_observe(&entry->ring), .dir = dir};
         struct hg_error error;
-        if (!hg_dump_ring(&entry->ring, &request, &error) ||
+        if (!hg_dump_tidily(&entry->ring, &request, &error) ||
             (durably && !make_durable(request.path, &error))) {
             if (all_written)
                 hg_warn("%s. The rings are kept: try `hangar dump --dir` with another folder.",
@@ -101,7 +101,7 @@ static bool dump_node(hg_node_rings *rings, const char *dir, FILE *log, bool dur
             continue;
         }
         if (gone)
-            unlink(entry->ring.path);
+            hg_ring_remove(&entry->ring, request.path);
         if (log)
             fprintf(log, "%-10s pid %-8d %-8s %s\n",
                     process->rank < 0 ? "no rank" : hg_words("rank %d", process->rank).text,

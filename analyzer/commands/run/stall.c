@@ -5,11 +5,13 @@
 
 struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us) {
     struct hg_stall stall = {.earliest_us = timeout_us};
-    uint64_t now_us = 0, waiting_us = UINT64_MAX, progress_us = 0;
+    uint64_t now_us = 0, waiting_us = UINT64_MAX, progress_us = 0, excused_us = UINT64_MAX;
     HG_EACH(entry, *rings) {
         const struct hg_process *process = &entry->ring.header->process;
         now_us = hg_ring_now(&entry->ring);
         progress_us = HG_MAX(progress_us, HG_LOAD(process->progress_us));
+        excused_us = HG_MIN(
+            excused_us, entry->fate == HG_RUNNING ? HG_LOAD(entry->ring.header->excused_us) : 0);
         if (entry->fate != HG_RUNNING)
             continue;
         uint64_t since_us = hg_ring_waiting_since(&entry->ring);
@@ -19,6 +21,11 @@ struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us) {
     }
     if (!rings->count)
         return stall;
+    // A pause like the job's earlier ones. Its ranks take the excuse back if a peer waits.
+    if (waiting_us == UINT64_MAX && hg_elapsed(progress_us, now_us) < excused_us) {
+        stall.earliest_us = timeout_us / 3;
+        return stall;
+    }
     // Ranks can also wait where nothing is pending, as for a unique id or in an untracked call.
     stall.silent = progress_us + timeout_us <= now_us;
     bool apart = hg_elapsed(waiting_us, progress_us) > TOGETHER_US;
