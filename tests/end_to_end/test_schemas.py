@@ -120,7 +120,7 @@ class Schemas(unittest.TestCase):
         self.assertEqual(fields_of([DUMP[name] for name in INSPECTION]), written)
 
     def test_the_report(self):
-        written = keys_written(r"(?:hg_)?put\w*", "analyzer/render/json.c")
+        written = keys_written(r"(?:hg_)?put\w*", "analyzer/render/json*.c")
         self.assertEqual(fields_of(objects_in(REPORT_SCHEMA)), written)
 
     def test_validation_refuses_what_is_wrong(self):
