@@ -17,6 +17,7 @@ from jsonschema import Draft202012Validator
 SCHEMA = Draft202012Validator(json.loads((formats.SCHEMAS / "doctor.schema.json").read_text()))
 MARKING = PROGRAMS / "marking_program"
 STATIC = PROGRAMS / "marking_program_static"
+SPY = BUILD / "tests/lib/libnccl-profiler-spy5.so"
 NOBODY = 65534
 HAS_NVIDIAS = ctypes.util.find_library("nccl")
 
@@ -150,6 +151,14 @@ class NativePrograms(DoctorTest):
         self.assert_check("shim", "warning", f"go to {REFERENCE} first")
         self.doctor(SCRIPTED_RANK, LD_PRELOAD=f"{PRELOAD}:{REFERENCE}")
         self.assert_attaches(REFERENCE)
+
+    def test_another_profiler_plugin(self):
+        self.doctor(SCRIPTED_RANK, NCCL_PROFILER_PLUGIN=SPY)
+        self.assert_check("plugin", "ok", f"attached.*{SPY}")
+        self.doctor(SCRIPTED_RANK, NCCL_PROFILER_PLUGIN=self.folder / "absent.so")
+        self.assert_check("plugin", "ok")
+        self.assertEqual(self.report["result"], "warning")
+        self.assertRegex(json.dumps(self.report), "absent.so: cannot open")
 
     def test_what_run_would_refuse(self):
         self.doctor("--backend", "refrence", SCRIPTED_RANK)
@@ -287,10 +296,27 @@ class Surroundings(DoctorTest):
             self.assert_check("rings", result, pattern)
 
     @unittest.skipIf(Path("/dev/nvidiactl").exists(), "the ranks are counted by the GPUs")
-    def test_room_for_one_ring_but_not_a_nodes(self):
-        self.on_tmpfs(self.ring_folder, "size=8m")
-        self.doctor(SCRIPTED_RANK)
-        self.assert_check("rings", "warning", "too little for 8 ranks")
+    def test_it_warns_exactly_where_one_of_eight_ranks_would_go_unrecorded(self):
+        self.launch(1, ["init", "mark name=ready", "hang"])
+        self.wait_for_mark("ready")
+        size = self.rings()[0].stat().st_size
+        # With a dump folder each, none clears its forerunner's ring away.
+        job = """
+            for rank in 0 1 2 3 4 5 6 7; do
+                HANGAR_DIR=dumps$rank RANK=$rank LD_PRELOAD="$0" "$1" version "raise signal=9"
+            done
+            ls "$HANGAR_RING_DIR"/*/*.ring | wc -l
+        """
+        outcomes = set()
+        for rings in 8.5, 10.5, 11.5:
+            self.on_tmpfs(self.ring_folder, f"size={int(rings * size)}")
+            process = self.start(*self.command[:-1], "sh", "-c", job, PRELOAD, SCRIPTED_RANK)
+            self.wait_for_success(process)
+            all_recorded = int(process.output) == 8
+            outcomes.add(all_recorded)
+            self.doctor(SCRIPTED_RANK)
+            self.assert_check("rings", *(["ok"] if all_recorded else ["warning", "for 8 ranks"]))
+        self.assertEqual(outcomes, {True, False})
 
     def test_a_ring_folder_that_others_can_write_to(self):
         own = self.ring_folder / f"hangar-{os.geteuid()}"

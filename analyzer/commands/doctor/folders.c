@@ -14,7 +14,8 @@
 #include <unistd.h>
 
 enum {
-    USUAL_RANKS = 8,              // on a node whose GPUs cannot be counted
+    SPARE_RINGS = 3, // a process makes its ring only if that leaves the job as much room
+    USUAL_RANKS = 8, // on a node whose GPUs cannot be counted
     DUMP_ROOM_PER_RANK = 4 << 20, // a process keeps up to four dumps
 };
 
@@ -115,11 +116,11 @@ void hg_check_ring_folder(struct hg_checkup *checkup, const struct hg_settings *
                             say_room(&system).text, hg_say_bytes(size).text);
     if (!try_ring(folder, &shape, &error))
         hg_find(checkup, "rings", HG_PROBLEM,
-                system.free_bytes < size           ? MORE_RING_ROOM
+                strstr(error.text, "no room")      ? MORE_RING_ROOM
                 : strstr(error.text, "size limit") ? "Raise `ulimit -f`."
                                                    : OTHER_RING_FOLDER,
                 "%s.", error.text);
-    else if (system.free_bytes < ranks * size)
+    else if (system.free_bytes < (ranks + SPARE_RINGS) * size)
         hg_find(checkup, "rings", HG_WARNING, MORE_RING_ROOM,
                 "%s That is too little for %zu ranks.", facts, ranks);
     else if (!system.in_memory)

@@ -1,7 +1,7 @@
 #include "trial.h"
 
 #include "commands/command.h"
-#include "commands/supervisor.h"
+#include "commands/run/environment.h"
 #include "probe/notes.h"
 #include "ring_folder.h"
 #include "support/safe_text.h"
@@ -107,13 +107,13 @@ static void isolate_nccl(const struct hg_trial *trial) {
 }
 
 static bool enter_environment(const struct hg_trial *trial, bool at_start) {
-    static struct hg_supervisor supervisor;
+    static struct hg_settings settings;
     setenv("HANGAR_DIR", trial->scratch, true);
     setenv("HANGAR_RING_DIR", trial->scratch, true);
     setenv("HANGAR_HISTORY", "64", true);
     setenv(HG_NOTES_VARIABLE, in_scratch(trial, "notes"), true);
     isolate_nccl(trial);
-    if (!hg_supervisor_prepare(&supervisor))
+    if (!hg_command_settings(&settings) || !hg_enter_job_environment(&settings))
         return false;
     char *probe = hg_installed_path(PROBE),
          *preload = hg_format("%s:%s", getenv("LD_PRELOAD"), probe);
