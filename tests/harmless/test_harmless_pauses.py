@@ -1,8 +1,10 @@
 """Regular pauses stop costing dumps, but a hang in which a peer waits is dumped at once."""
 
 import time
+from types import SimpleNamespace
 
 from harm import UNRULY_RANK, DumpCounter, HarmTest
+from jobs import HANGAR, repeat
 
 TIMEOUT_S = 0.5
 ROUNDS = 40  # more than any test uses
@@ -98,6 +100,23 @@ class Pauses(HarmTest):
         for _ in range(7):
             self.assertGreater(self.pause(2.5 * TIMEOUT_S)[0], 0)
             self.resume()
+
+
+class Supervised(HarmTest):
+    def test_hangar_run_honours_the_excuse(self):
+        dumps = DumpCounter(self, self.dump_folder)
+        steps = ["init", *repeat(4, f"sleep ms={LONG_PAUSE_S * 1000:.0f}", "all_reduce")]
+        steps += ["mark name=learned", "await name=go"]
+        steps += [*repeat(4, "all_reduce", f"sleep ms={TIMEOUT_S * 2000:.0f}"), "all_reduce"]
+        command = [HANGAR, "run", "--timeout", TIMEOUT_S, "--", UNRULY_RANK, *steps]
+        supervisor = self.start_rank(0, 1, *command, LD_PRELOAD=None)
+        self.wait_for_mark("learned")
+        (ring,) = self.rings()
+        rank = SimpleNamespace(pid=int(ring.name.split("-")[0]))
+        before = dumps.of(rank)
+        self.mark("go")
+        self.wait_for_success(supervisor)
+        self.assertLessEqual(dumps.of(rank) - before, 3)  # a late recovery, and the exit
 
 
 class OneLongStall(HarmTest):
