@@ -167,7 +167,7 @@ static void finish_creation(struct hg_ring *ring, struct hg_tracked *comm, ncclR
     struct hg_comm *record = comm->record;
     if (HG_LOAD(record->phase) != HG_INITIALIZING)
         return; // aborted meanwhile
-    ncclComm_t handle = comm->out ? *comm->out : hg_comm_handle(comm);
+    ncclComm_t handle = comm->out ? HG_LOAD(*comm->out) : hg_comm_handle(comm);
     if (result != ncclSuccess || !handle) {
         hg_lifecycle_close(ring, comm, HG_INIT_FAILED);
         return;

@@ -27,6 +27,26 @@ void hg_draft_path(const char *dump_path, uint64_t drafter, char path[PATH_MAX])
              (int)strcspn(name, "."), name, drafter);
 }
 
+// A history repeats itself with every training step. Only the long-distance matcher finds that
+// among so many short matches. The tables are small, since they are part of the job's memory.
+static void tune(ZSTD_CCtx *compressor) {
+    static const struct {
+        ZSTD_cParameter name;
+        int value;
+    } parameters[] = {
+        {ZSTD_c_checksumFlag, 1},
+        {ZSTD_c_compressionLevel, 6},
+        {ZSTD_c_windowLog, 19},
+        {ZSTD_c_hashLog, 15},
+        {ZSTD_c_chainLog, 15},
+        {ZSTD_c_minMatch, 6},
+        {ZSTD_c_enableLongDistanceMatching, 1},
+        {ZSTD_c_ldmMinMatch, 256},
+    };
+    for (size_t i = 0; i < HG_COUNT(parameters); i++)
+        ZSTD_CCtx_setParameter(compressor, parameters[i].name, parameters[i].value);
+}
+
 bool hg_dump_file_open(struct hg_dump_file *file, const char *path, struct hg_error *error) {
     *file = (struct hg_dump_file){0};
     hg_draft_path(path, hg_drafter(), file->temporary);
@@ -36,7 +56,7 @@ bool hg_dump_file_open(struct hg_dump_file *file, const char *path, struct hg_er
     fchmod(file->fd, 0600); // whatever the umask
     file->compressor = ZSTD_createCCtx();
     if (file->compressor)
-        ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_checksumFlag, 1);
+        tune(file->compressor);
     else
         file->failure = ENOMEM;
     return true;

@@ -143,6 +143,31 @@ bool hg_snapshot_summarize(struct hg_snapshot *snapshot, const struct hg_detail 
     return select_pending(snapshot, detail);
 }
 
+static void coarsen(uint64_t *time_us) {
+    if (*time_us >= HG_MS) // 0 would mean never
+        *time_us -= *time_us % HG_MS;
+}
+
+void hg_detail_coarsen(struct hg_detail *detail) {
+    enum {
+        KEPT_EXACT = 512
+    };
+    for (size_t i = 0; i + KEPT_EXACT < detail->history.count; i++) {
+        struct hg_op *op = &detail->history.items[i];
+        if (op->state != HG_COMPLETED)
+            continue;
+        coarsen(&op->called_us);
+        coarsen(&op->enqueued_us);
+        coarsen(&op->started_us);
+        coarsen(&op->ended_us);
+    }
+    for (size_t i = 0; i + KEPT_EXACT < detail->proxy_history.count; i++) {
+        struct hg_proxy_op *proxy = &detail->proxy_history.items[i];
+        for (int stage = 0; proxy->finished && stage < HG_STAGES; stage++)
+            coarsen(&proxy->stage_us[stage]);
+    }
+}
+
 #define KEEP_IF(array, field, value)                                                               \
     do {                                                                                           \
         size_t kept = 0;                                                                           \

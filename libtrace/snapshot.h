@@ -55,6 +55,9 @@ bool hg_snapshot_take(const struct hg_ring *ring, uint64_t now_us, struct hg_sna
                       struct hg_detail *detail);
 // Drops everything about other communicators.
 void hg_snapshot_restrict(struct hg_snapshot *snapshot, struct hg_detail *detail, uint32_t comm);
+// Rounds the times of all but the latest finished records down to the millisecond. Their
+// microseconds are noise, which would make up most of a dump.
+void hg_detail_coarsen(struct hg_detail *detail);
 
 // Derives `pending`, and the waiting times of the process and its communicators, from the history.
 bool hg_snapshot_summarize(struct hg_snapshot *snapshot, const struct hg_detail *detail);

@@ -189,19 +189,71 @@ static void copy_inspection(const struct hg_ring *ring, struct hg_detail *detail
     free(text);
 }
 
-bool hg_snapshot_take(const struct hg_ring *ring, uint64_t now_us, struct hg_snapshot *snapshot,
+static bool have_equal_lanes(const struct hg_snapshot *earlier, const struct hg_snapshot *later) {
+    HG_EACH(comm, earlier->comms) {
+        const struct hg_comm *now = hg_snapshot_comm(later, comm->number);
+        if (now && now->collectives.issued != comm->collectives.issued)
+            return false;
+    }
+    HG_EACH(peer, earlier->peers) {
+        const struct hg_peer *now = hg_snapshot_peer(later, peer->comm, peer->peer);
+        if (now && (now->sent.issued != peer->sent.issued ||
+                    now->received.issued != peer->received.issued))
+            return false;
+    }
+    return true;
+}
+
+// If we lose the CPU after copying the lanes, all of a lane's records can wrap away, and with them
+// the means to mend it. That cannot have happened to a lane that has not moved since.
+static bool can_reconcile(const struct hg_ring *ring, const struct hg_snapshot *snapshot,
+                          const struct hg_detail *detail) {
+    struct hg_snapshot later = {0};
+    struct hg_detail unused = {0};
+    bool copied = copy_comms(ring, &later) && copy_counters(ring, &later, &unused);
+    hg_snapshot_sort(&later, NULL);
+    join_directions(&later);
+    HG_EACH(op, detail->history) {
+        const struct hg_lane *lane = hg_snapshot_lane(snapshot, op->comm, op->kind, op->peer);
+        struct hg_lane *now = hg_snapshot_lane(&later, op->comm, op->kind, op->peer);
+        if (lane && now && op->seq && op->seq >= lane->issued)
+            *now = *lane;
+    }
+    bool can = !copied || have_equal_lanes(snapshot, &later);
+    hg_snapshot_free(&later);
+    hg_detail_free(&unused);
+    return can;
+}
+
+static bool copy_ring(const struct hg_ring *ring, struct hg_snapshot *snapshot,
                       struct hg_detail *detail) {
-    *snapshot = (struct hg_snapshot){.time_us = now_us};
-    *detail = (struct hg_detail){0};
     const struct hg_ring_header *header = ring->header;
     snapshot->environment = strndup(header->environment, sizeof header->environment);
-    bool copied = snapshot->environment && copy_comms(ring, snapshot) &&
-                  copy_counters(ring, snapshot, detail) &&
-                  copy_operations(ring, snapshot, detail) && copy_sites(ring, detail);
+    if (!snapshot->environment || !copy_comms(ring, snapshot) ||
+        !copy_counters(ring, snapshot, detail) || !copy_operations(ring, snapshot, detail) ||
+        !copy_sites(ring, detail))
+        return false;
+    copy_words(&snapshot->process, &header->process, sizeof snapshot->process);
+    hg_snapshot_sort(snapshot, detail);
+    join_directions(snapshot);
+    return true;
+}
+
+bool hg_snapshot_take(const struct hg_ring *ring, uint64_t now_us, struct hg_snapshot *snapshot,
+                      struct hg_detail *detail) {
+    bool copied;
+    for (int tries_left = 7;; tries_left--) {
+        *snapshot = (struct hg_snapshot){.time_us = now_us};
+        *detail = (struct hg_detail){0};
+        uint64_t operations = HG_LOAD(ring->header->process.operations);
+        copied = copy_ring(ring, snapshot, detail);
+        if (!copied || !tries_left || snapshot->process.operations == operations ||
+            can_reconcile(ring, snapshot, detail))
+            break;
+        hg_snapshot_free(snapshot);
+        hg_detail_free(detail);
+    }
     if (copied) {
-        copy_words(&snapshot->process, &header->process, sizeof snapshot->process);
-        hg_snapshot_sort(snapshot, detail);
-        join_directions(snapshot);
         reconcile_lanes(snapshot, detail);
         copy_inspection(ring, detail);
     }

@@ -8,7 +8,7 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from jobs import NEVER, PRELOAD, PROGRAMS, JobTest, Process
+from jobs import NEVER, PROGRAMS, SANITIZER, JobTest, Process
 
 UNRULY_RANK = PROGRAMS / "unruly_rank"
 WORK = ["init", "fill", "all_reduce", "print_output count=1"]
@@ -18,10 +18,8 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 CLONE_NEWNS, MS_RDONLY, MS_REC, MS_PRIVATE, MNT_DETACH = 0x20000, 1, 0x4000, 0x40000, 2
 IN_MOVED_TO, IN_CREATE = 0x80, 0x100
 
-_linked = subprocess.check_output(["readelf", "-d", PRELOAD], text=True)
-SANITIZED = "libasan" in _linked or "libtsan" in _linked
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
-needs_plain_build = unittest.skipIf(SANITIZED, "a sanitizer's runtime is in the way")
+needs_plain_build = unittest.skipIf(SANITIZER, "a sanitizer's runtime is in the way")
 
 
 class DumpCounter:

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from harm import UNRULY_RANK, HarmTest, needs_plain_build
-from jobs import HANGAR, PRELOAD, thread_states
+from jobs import HANGAR, PRELOAD, preloading, thread_states
 
 HOUR_US = 3600 * 10**6
 IDLE = ["init", "all_reduce", "mark name=idle", "hang"]
@@ -17,7 +17,7 @@ class RingTest(HarmTest):
             (self.folder / name).unlink(missing_ok=True)
         earlier = set(self.rings())
         # Through env, so that what comes before is not preloaded.
-        command = [*before, "env", f"LD_PRELOAD={PRELOAD}", UNRULY_RANK, *IDLE]
+        command = [*before, "env", f"LD_PRELOAD={preloading(PRELOAD)}", UNRULY_RANK, *IDLE]
         process = self.start_rank(0, 1, *command, LD_PRELOAD=None, **variables)
         self.wait_for_mark("idle")
         (ring,) = set(self.rings()) - earlier

@@ -9,8 +9,8 @@ import re
 import time
 from pathlib import Path
 
-from harm import SANITIZED, UNRULY_RANK, DumpCounter, HarmTest
-from jobs import HANGAR, repeat
+from harm import UNRULY_RANK, DumpCounter, HarmTest
+from jobs import HANGAR, SANITIZER, repeat
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 25))
 SIZE = 3
@@ -106,5 +106,5 @@ class Soak(HarmTest):
                 before = max(sample[name] for sample in samples[third : 2 * third])
                 after = min(sample[name] for sample in samples[2 * third :])
                 print(f"rank {rank}: {before} {name}, then {after}")
-                if not SANITIZED:
+                if not SANITIZER:
                     self.assertLessEqual(after - before, ALLOWED_GROWTH_KIB * (name == "KiB"), name)

@@ -19,17 +19,24 @@ PRELOAD = BUILD / "lib/libhangar.so"
 REFERENCE = BUILD / "lib/hangar/libnccl.so.2"
 PROGRAMS = BUILD / "tests/bin"
 SCRIPTED_RANK = PROGRAMS / "scripted_rank"
+SANITIZER = os.environ.get("BUILD_SANITIZER", "")  # "address,undefined" or "thread"
+SANITIZER_RUNTIME = os.environ.get("SANITIZER_RUNTIME", "")
 
 PATIENCE_S = 60  # only a failing test waits this long
 TIMEOUT_S = 0.5
 NEVER = "1h"  # a timeout for tests in which the watchdog must stay out
-INHERITED = ("PATH", "HOME", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
+INHERITED = ("PATH", "HOME", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 # nohup and background shells ignore these. A job would inherit that, but not a handler.
 for ignored in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
     if signal.getsignal(ignored) == signal.SIG_IGN:
         signal.signal(ignored, lambda *_: None)
+
+
+def preloading(libraries="") -> str:
+    """A value for LD_PRELOAD. A sanitizer's runtime has to be loaded before all else."""
+    return ":".join(filter(None, [SANITIZER_RUNTIME, str(libraries)]))
 
 
 def repeat(times: int | None, *steps: str) -> list[str]:
@@ -140,6 +147,8 @@ class JobTest(unittest.TestCase):
         """A variable that is None is left out."""
         merged = self.environment | variables
         environment = {name: str(value) for name, value in merged.items() if value is not None}
+        if SANITIZER_RUNTIME:
+            environment["LD_PRELOAD"] = preloading(environment.get("LD_PRELOAD", ""))
         log = self.folder / f"log{len(self.processes)}"
         self.processes.append(Process(list(map(str, command)), environment, self.folder, log))
         return self.processes[-1]

@@ -86,7 +86,9 @@ def measure(program: list, folder: Path, options: argparse.Namespace) -> list[st
             "SCRIPT_SIZE": "2",
         }
         command = [*program, *script(rank, options)]
-        ranks.append(subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL))
+        ranks.append(
+            subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL)
+        )
     try:
         return take_dumps(folder, ranks, options.rounds)
     finally:
@@ -100,9 +102,7 @@ def take_dumps(folder: Path, ranks: list[subprocess.Popen], rounds: int) -> list
     wait_until((folder / "full0").exists, ranks)
     began = time.time()
     for number in range(rounds - 1):
-        dump, appeared, size = await_dump(
-            "rank0-*[!t].json.zst", "watchdog", began, folder, ranks
-        )
+        dump, appeared, size = await_dump("rank0-*[!t].json.zst", "watchdog", began, folder, ranks)
         by_watchdog.append(1e3 * (appeared - dump["process"]["progress_us"] / 1e6 - TIMEOUT_S))
         sizes.append(size / 1024)
         time.sleep(0.3)  # signals that come faster are put off

@@ -56,7 +56,9 @@ def start_helpers():
 
 def take(step):
     verb, *words = step.split()
-    given = {"comm": "0", "count": "64", "type": "7", "peer": "0"} | dict(w.split("=") for w in words)
+    given = {"comm": "0", "count": "64", "type": "7", "peer": "0"} | dict(
+        w.split("=") for w in words
+    )
     data = ctypes.c_size_t(int(given["count"])), int(given["type"])
     place, peer = (comms[int(given["comm"])], None), int(given["peer"])
     actions = {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -12,8 +13,17 @@ enum {
 };
 
 ncclComm_t comms[MAX_COMMS];
-static float input[BUFFER_FLOATS], output[BUFFER_FLOATS];
+static float input[BUFFER_FLOATS];
 
+static float *own_output(void) {
+    static _Thread_local float *buffer;
+    if (!buffer)
+        buffer =
+            mmap(NULL, sizeof input, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return buffer;
+}
+
+#define OUTPUT own_output()
 #define COMM comms[number(step, "comm", 0)]
 #define CHILD comms[number(step, "into", 1)]
 #define COUNT ((size_t)number(step, "count", DEFAULT_COUNT))
@@ -85,42 +95,42 @@ static void abort_comm(const char *step) {
 // The same call from three places, which only their call sites tell apart.
 #define ALL_REDUCE_IN(function)                                                                    \
     static void function(const char *step) {                                                       \
-        check(ncclAllReduce(input, output, COUNT, TYPE, REDUCTION, COMM, STREAM));                 \
+        check(ncclAllReduce(input, OUTPUT, COUNT, TYPE, REDUCTION, COMM, STREAM));                 \
     }
 ALL_REDUCE_IN(all_reduce)
 ALL_REDUCE_IN(reduce_loss)
 ALL_REDUCE_IN(reduce_metrics)
 
 static void reduce(const char *step) {
-    check(ncclReduce(input, output, COUNT, TYPE, REDUCTION, ROOT, COMM, STREAM));
+    check(ncclReduce(input, OUTPUT, COUNT, TYPE, REDUCTION, ROOT, COMM, STREAM));
 }
 
 static void reduce_scatter(const char *step) {
-    check(ncclReduceScatter(input, output, COUNT, TYPE, REDUCTION, COMM, STREAM));
+    check(ncclReduceScatter(input, OUTPUT, COUNT, TYPE, REDUCTION, COMM, STREAM));
 }
 
 static void broadcast(const char *step) {
-    check(ncclBroadcast(input, output, COUNT, TYPE, ROOT, COMM, STREAM));
+    check(ncclBroadcast(input, OUTPUT, COUNT, TYPE, ROOT, COMM, STREAM));
 }
 
 static void bcast(const char *step) {
-    check(ncclBcast(output, COUNT, TYPE, ROOT, COMM, STREAM));
+    check(ncclBcast(OUTPUT, COUNT, TYPE, ROOT, COMM, STREAM));
 }
 
 static void all_gather(const char *step) {
-    check(ncclAllGather(input, output, COUNT, TYPE, COMM, STREAM));
+    check(ncclAllGather(input, OUTPUT, COUNT, TYPE, COMM, STREAM));
 }
 
 static void all_to_all(const char *step) {
-    check(ncclAlltoAll(input, output, COUNT, TYPE, COMM, STREAM));
+    check(ncclAlltoAll(input, OUTPUT, COUNT, TYPE, COMM, STREAM));
 }
 
 static void gather(const char *step) {
-    check(ncclGather(input, output, COUNT, TYPE, ROOT, COMM, STREAM));
+    check(ncclGather(input, OUTPUT, COUNT, TYPE, ROOT, COMM, STREAM));
 }
 
 static void scatter(const char *step) {
-    check(ncclScatter(input, output, COUNT, TYPE, ROOT, COMM, STREAM));
+    check(ncclScatter(input, OUTPUT, COUNT, TYPE, ROOT, COMM, STREAM));
 }
 
 static void send_to(const char *step) {
@@ -128,7 +138,7 @@ static void send_to(const char *step) {
 }
 
 static void receive_from(const char *step) {
-    check(ncclRecv(output, COUNT, TYPE, PEER, COMM, STREAM));
+    check(ncclRecv(OUTPUT, COUNT, TYPE, PEER, COMM, STREAM));
 }
 
 static void group_start(const char *step) {
@@ -148,13 +158,13 @@ static void fill(const char *step) {
 
 static void print_output(const char *step) {
     for (size_t i = 0, count = COUNT; i < count; i++)
-        printf("%.9g%c", output[i], i + 1 < count ? ' ' : '\n');
+        printf("%.9g%c", OUTPUT[i], i + 1 < count ? ' ' : '\n');
 }
 
 static void print_errno(const char *step) {
     ncclComm_t comm = COMM;
     errno = EDOM;
-    ncclResult_t result = ncclAllReduce(input, output, 0, ncclFloat32, ncclSum, comm, NULL);
+    ncclResult_t result = ncclAllReduce(input, OUTPUT, 0, ncclFloat32, ncclSum, comm, NULL);
     printf("result %d errno %d\n", result, errno);
 }
 
