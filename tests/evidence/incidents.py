@@ -58,11 +58,19 @@ class FlightJob:
     """What PyTorch would record. `groups` are lists of ranks, and group 0 is the default one."""
 
     def __init__(self, size, groups=(), timing=True, start_ns=START_NS):
-        self.groups = [list(range(size)), *groups]
+        self.groups = []
+        self.pg_ids = [{} for _ in range(size)]  # each process numbers the groups that it is in
+        for members in list(range(size)), *groups:
+            self.add_group(members)
         self.timing, self.now_ns = timing, start_ns
         self.batches_count_as_collectives = False
         self.entries = [[] for _ in range(size)]
         self.counters = [{} for _ in range(size)]
+
+    def add_group(self, members):
+        for rank in members:
+            self.pg_ids[rank][len(self.groups)] = len(self.pg_ids[rank])
+        self.groups.append(members)
 
     def _counters(self, rank, group):
         fresh = {"collective": 0, "p2p": 0, "enqueued": -1, "started": -1, "completed": -1}
@@ -81,7 +89,7 @@ class FlightJob:
             counters["completed"] = seq if completed else counters["completed"]
         entry = {
             "record_id": len(self.entries[rank]),
-            "pg_id": sum(rank in members for members in self.groups[:group]),
+            "pg_id": self.pg_ids[rank][group],
             "process_group": (str(group), "undefined" if group else "default_pg"),
             "collective_seq_id": counters["collective"],
             "p2p_seq_id": counters["p2p"],
@@ -143,7 +151,7 @@ class FlightJob:
                 for group in used
             },
             "pg_status": {
-                str(sum(rank in members for members in self.groups[:group])): {
+                str(self.pg_ids[rank][group]): {
                     f"last_{what}_collective": self.counters[rank][group][what]
                     for what in ("enqueued", "started", "completed")
                 }

@@ -155,8 +155,10 @@ class CommDump(EvidenceTest):
     def test_a_damaged_value_does_not_put_its_rank_behind(self):
         maps = [comm_dump(rank, current=rank != 1 and record(5)) for rank in range(4)]
         maps[2]["CT_currentColls"] = f" {maps[2]['CT_currentColls']} "
-        for damaged in maps[0]["CT_currentColls"][:-9], "", None:
+        for damaged in maps[0]["CT_currentColls"][:-9], "", None, "left out":
             maps[0]["CT_currentColls"] = damaged
+            if damaged == "left out":
+                del maps[0]["CT_currentColls"]
             report = self.assert_verdict("host_stall", [1], self.write("maps", json.dumps(maps)))
             self.assert_notes(report, "CT_currentColls of its map for rank 0 is not")
 

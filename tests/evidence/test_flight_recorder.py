@@ -60,7 +60,7 @@ class FlightRecorder(EvidenceTest):
     def test_a_member_that_never_used_the_group(self):
         def build(timing):
             job = warm(4, timing=timing)
-            job.groups.append([1, 2, 3])
+            job.add_group([1, 2, 3])
             job.collective(1, "started", without=[2])
             return job
 

@@ -1,0 +1,74 @@
+#include "fuzzer.h"
+
+#include "diagnose/diagnose.h"
+#include "read/readers.h"
+#include "render/proxytrace.h"
+#include "render/render.h"
+
+#include <json-c/json.h>
+#include <string.h>
+
+enum {
+    PROCESSES_SHOWN = 4,
+    OPERATIONS_SHOWN = 20,
+};
+
+struct output {
+    FILE *file;
+    char *text;
+    size_t size;
+};
+
+static FILE *begin(struct output *output) {
+    return output->file = hg_must(open_memstream(&output->text, &output->size));
+}
+
+// Nothing in a file may reach a terminal as a control character.
+static void end_text(struct output *output) {
+    fclose(output->file);
+    for (size_t i = 0; i < output->size; i++) {
+        unsigned char letter = (unsigned char)output->text[i];
+        require(letter == '\n' || (letter >= ' ' && letter != 0x7f), "the text is printable");
+    }
+    free(output->text);
+}
+
+static void end_json(struct output *output) {
+    fclose(output->file);
+    struct json_tokener *tokener = hg_must(json_tokener_new_ex(128));
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    struct json_object *json = json_tokener_parse_ex(tokener, output->text, (int)output->size);
+    require(json, "the report is valid JSON");
+    json_object_put(json);
+    json_tokener_free(tokener);
+    free(output->text);
+}
+
+static void render_report(const struct hg_report *report) {
+    struct output output;
+    hg_render_text(begin(&output), report);
+    end_text(&output);
+    hg_render_json(begin(&output), report);
+    end_json(&output);
+}
+
+static void render_process(struct hg_evidence *evidence) {
+    struct output output;
+    hg_render_process(begin(&output), evidence, OPERATIONS_SHOWN);
+    hg_render_proxytrace(output.file, evidence, OPERATIONS_SHOWN);
+    end_text(&output);
+}
+
+size_t examine(char *folder) {
+    struct hg_dossier dossier = {0};
+    struct hg_analysis analysis;
+    hg_read_paths(&folder, 1, &dossier);
+    if (hg_analyze(&dossier, 0, &analysis, &(struct hg_error){0}))
+        render_report(&analysis.report);
+    hg_analysis_free(&analysis);
+    for (size_t i = 0; i < HG_MIN(dossier.evidence.count, PROCESSES_SHOWN); i++)
+        render_process(dossier.evidence.items[i]);
+    size_t problems = dossier.problems.count;
+    hg_dossier_free(&dossier);
+    return problems;
+}
