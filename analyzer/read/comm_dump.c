@@ -14,7 +14,7 @@ enum {
 
 struct search {
     struct hg_arena arena; // for one map's values
-    const char *path;
+    const struct hg_input *input;
     hg_sightings *sightings;
     struct hg_error *error;
     size_t visits, records;
@@ -104,7 +104,7 @@ static bool read_map(struct search *s, const struct hg_datum *map, const struct 
     if (size > HG_MAX_RANKS)
         return hg_fail_limit(s->error, HG_MAX_RANKS, "ranks");
     struct hg_sighting *sighting = hg_add_sighting(
-        s->sightings, s->path,
+        s->sightings, s->input->path,
         hash->type == HG_NUMBER ? (uint64_t)hash->number : strtoull(hg_datum_text(hash), NULL, 16),
         (int)rank);
     sighting->origin = *origin;
@@ -120,7 +120,7 @@ static bool read_map(struct search *s, const struct hg_datum *map, const struct 
             read_transfer(hg_datum_at(list, i), finished, &sighting->transfers);
     }
     s->records += sighting->ops.count + sighting->transfers.count;
-    return hg_sightings_fit(s->sightings, s->records, s->error);
+    return hg_sightings_fit(s->input, s->sightings, s->records, s->error);
 }
 
 // The maps that lie side by side are taken to be one process's.
@@ -140,10 +140,10 @@ static bool find_maps(struct search *s, const struct hg_datum *datum, struct hg_
     return true;
 }
 
-bool hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings,
-                        struct hg_error *error) {
-    struct search s = {.path = path, .sightings = sightings, .error = error};
-    const char *name = hg_basename(path);
+bool hg_read_comm_dumps(const struct hg_datum *datum, const struct hg_input *input,
+                        hg_sightings *sightings, struct hg_error *error) {
+    struct search s = {.input = input, .sightings = sightings, .error = error};
+    const char *path = input->path, *name = hg_basename(path);
     struct hg_origin file = {hg_hash_bytes(0, path, strlen(path)),
                              hg_stated_rank(name, strlen(name))};
     if (find_maps(&s, datum, file, 0))
@@ -161,7 +161,7 @@ static enum hg_likeness recognize(const struct hg_input *input) {
 static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     struct hg_arena arena = {0};
     const struct hg_datum *values = hg_parse_json_file(&arena, input, error);
-    bool usable = values && hg_read_comm_dumps(values, input->path, &haul->sightings, error);
+    bool usable = values && hg_read_comm_dumps(values, input, &haul->sightings, error);
     if (usable && !haul->sightings.count)
         usable = hg_fail(error, "it has no commDump map with a valid commHash, rank and nRanks");
     hg_arena_free(&arena);

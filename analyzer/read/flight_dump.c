@@ -134,8 +134,15 @@ static int read_library_version(const struct hg_datum *dump) {
     return (int)number;
 }
 
-static bool read_dump(const struct hg_datum *dump, const char *path, struct hg_haul *haul,
-                      struct hg_error *error) {
+static size_t size_of(const struct hg_flight *flight) {
+    const struct hg_detail *detail = &flight->evidence->detail;
+    return detail->history.capacity * sizeof(struct hg_op) +
+           detail->sites.count * sizeof(struct hg_site) +
+           flight->groups.count * sizeof(struct hg_comm);
+}
+
+static bool read_dump(const struct hg_datum *dump, const struct hg_input *input,
+                      struct hg_haul *haul, struct hg_error *error) {
     const char *version = hg_text_of(dump, "version");
     const struct hg_datum *entries = hg_datum_get(dump, "entries"),
                           *configs = hg_datum_get(dump, "pg_config");
@@ -154,14 +161,16 @@ static bool read_dump(const struct hg_datum *dump, const char *path, struct hg_h
         return hg_fail_limit(error, HG_MAX_GROUPS, "process groups");
     struct hg_flight *flight = NEW(struct hg_flight, 1);
     flight->evidence = hg_foreign_evidence(
-        &source, path,
+        &source, input->path,
         (struct hg_sight){.arguments = true, .completion = true, .only_streams = true});
     flight->evidence->snapshot.process.library_version = read_library_version(dump);
     bool ordered;
     read_statuses(flight, statuses);
     if (!read_groups(flight, configs, haul->memberships, &ordered, error) ||
         !hg_read_flight_entries(flight, entries, error) ||
-        !hg_read_comm_dumps(hg_datum_get(dump, "nccl_comm_state"), path, &haul->sightings, error)) {
+        !hg_may_keep(input, size_of(flight), error) ||
+        !hg_read_comm_dumps(hg_datum_get(dump, "nccl_comm_state"), input, &haul->sightings,
+                            error)) {
         hg_flight_free(flight);
         return false;
     }
@@ -189,7 +198,7 @@ static bool read_pickle(struct hg_input *input, struct hg_haul *haul, struct hg_
         return false;
     struct hg_arena arena = {0};
     const struct hg_datum *dump = hg_parse_pickle(&arena, input->text, input->size, error);
-    bool usable = dump && read_dump(dump, input->path, haul, error);
+    bool usable = dump && read_dump(dump, input, haul, error);
     if (!dump && !input->at_end && strcmp(error->text, "it is cut short") == 0)
         hg_fail(error, "it is a pickle, but no Flight Recorder dump");
     hg_arena_free(&arena);
@@ -215,7 +224,7 @@ static bool read_json(struct hg_input *input, struct hg_haul *haul, struct hg_er
             "it holds several dumps. Give each rank's dump a file whose name ends with its rank");
     else if (dump && dump->type == HG_LIST)
         dump = hg_datum_at(dump, 0);
-    bool usable = values && !several && read_dump(dump, input->path, haul, error);
+    bool usable = values && !several && read_dump(dump, input, haul, error);
     hg_arena_free(&arena);
     return usable;
 }

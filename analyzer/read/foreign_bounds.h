@@ -2,7 +2,7 @@
 // these.
 #pragma once
 
-#include "support/bounds.h"
+#include "input.h"
 
 enum {
     HG_MAX_PARSED_BYTES = 1 << 30, // that the values of one file take in memory
@@ -12,6 +12,11 @@ enum {
     // implies them, so that a few bytes can ask for many.
     HG_MAX_IMPLIED = 1 << 20,
 };
+
+// Whether that much may be kept of a file. Many small packed ones could otherwise fill any memory.
+static inline bool hg_may_keep(const struct hg_input *input, size_t bytes, struct hg_error *error) {
+    return bytes <= hg_input_budget(input, HG_LASTING_ALLOWANCE) || hg_fail_expansion(error);
+}
 
 // Adds to the count of implied records, unless that would take it past its limit.
 static inline bool hg_afford_implied(size_t *implied, size_t more, struct hg_error *error) {

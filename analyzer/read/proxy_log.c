@@ -214,7 +214,7 @@ static bool read_log(struct hg_input *input, struct hg_haul *haul, struct hg_err
         if (start)
             hg_input_drop(input, start);
         searched = input->size;
-        fits = hg_sightings_fit(&haul->sightings, log.transfers.count, error);
+        fits = hg_sightings_fit(input, &haul->sightings, log.transfers.count, error);
     }
     hg_map_free(&log.sightings);
     hg_map_free(&log.transfers);

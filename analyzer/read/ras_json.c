@@ -91,7 +91,8 @@ static void read_comm(struct reading *r, const struct hg_datum *json) {
     }
 }
 
-static bool is_within_limits(const struct hg_datum *comms, struct hg_error *error) {
+static bool is_within_limits(const struct hg_datum *comms, const struct hg_input *input,
+                             struct hg_error *error) {
     size_t records = 0;
     for (size_t i = 0; i < hg_datum_length(comms); i++) {
         const struct hg_datum *comm = hg_datum_at(comms, i);
@@ -100,16 +101,17 @@ static bool is_within_limits(const struct hg_datum *comms, struct hg_error *erro
         records += hg_datum_length(hg_datum_get(comm, "ranks")) +
                    hg_datum_length(hg_datum_get(comm, "missing_ranks"));
     }
-    return records <= HG_MAX_RECORDS ||
-           hg_fail_limit(error, HG_MAX_RECORDS, "ranks, counted in each communicator");
+    if (records > HG_MAX_RECORDS)
+        return hg_fail_limit(error, HG_MAX_RECORDS, "ranks, counted in each communicator");
+    return hg_may_keep(input, records * sizeof(struct hg_comm), error);
 }
 
-static bool read_report(const struct hg_datum *json, const char *path, struct hg_haul *haul,
-                        struct hg_error *error) {
+static bool read_report(const struct hg_datum *json, const struct hg_input *input,
+                        struct hg_haul *haul, struct hg_error *error) {
     const struct hg_datum *comms = hg_datum_get(json, "communicators");
     struct hg_ras_report report = {0};
-    struct reading r = {path, &report};
-    if (!is_within_limits(comms, error))
+    struct reading r = {input->path, &report};
+    if (!is_within_limits(comms, input, error))
         return false;
     HG_SET_TEXT(report.time, hg_text_of(json, "timestamp"));
     for (size_t i = 0; i < hg_datum_length(comms); i++)
@@ -140,7 +142,7 @@ static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_er
     for (size_t i = 0; i < hg_datum_length(values); i++)
         if (hg_datum_length(hg_datum_get(hg_datum_at(values, i), "communicators")))
             last = hg_datum_at(values, i);
-    bool usable = values && read_report(last, input->path, haul, error);
+    bool usable = values && read_report(last, input, haul, error);
     hg_arena_free(&arena);
     return usable;
 }

@@ -155,14 +155,18 @@ static void read_line(struct reading *r, const char *line) {
     r->in_totals = hg_starts_with(line, "(total)");
 }
 
-static bool read_lines(struct reading *r, char *lines, struct hg_error *error) {
+static bool read_lines(struct reading *r, char *lines, const struct hg_input *input,
+                       struct hg_error *error) {
     for (char *rest, *line = strtok_r(lines, "\r\n", &rest); line;
          line = strtok_r(NULL, "\r\n", &rest)) {
         for (size_t size = strlen(line); size && strchr(" \t", line[size - 1]); size--)
             line[size - 1] = '\0';
         read_line(r, line + strspn(line, " \t"));
-        if (r->mentions + r->text->sections.count + r->text->dead.count > HG_MAX_RECORDS)
+        size_t records = r->mentions + r->text->sections.count + r->text->dead.count;
+        if (records > HG_MAX_RECORDS)
             return hg_fail_limit(error, HG_MAX_RECORDS, "lines about ranks and communicators");
+        if (!hg_may_keep(input, records * sizeof(struct hg_ras_mention), error))
+            return false;
     }
     end_count(r);
     if (r->rank_count > HG_MAX_RANKS)
@@ -188,7 +192,7 @@ static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_er
         last = at;
     struct reading r = {NEW(struct hg_ras_text, 1)};
     r.text->path = hg_format("%s", input->path);
-    bool usable = read_lines(&r, last, error);
+    bool usable = read_lines(&r, last, input, error);
     if (usable)
         hg_keep_ras_report(haul, (struct hg_ras_report){.job_key = (uint64_t)r.rank_count,
                                                         .rank_count = (int)r.rank_count,

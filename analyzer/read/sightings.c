@@ -34,11 +34,14 @@ void hg_sightings_free(hg_sightings *sightings) {
     *sightings = (hg_sightings){0};
 }
 
-bool hg_sightings_fit(const hg_sightings *sightings, size_t records, struct hg_error *error) {
+bool hg_sightings_fit(const struct hg_input *input, const hg_sightings *sightings, size_t records,
+                      struct hg_error *error) {
     if (sightings->count > HG_MAX_RANKS)
         return hg_fail_limit(error, HG_MAX_RANKS, "ranks, counted in each communicator");
-    return records <= HG_MAX_RECORDS ||
-           hg_fail_limit(error, HG_MAX_RECORDS, "operations and transfers");
+    if (records > HG_MAX_RECORDS)
+        return hg_fail_limit(error, HG_MAX_RECORDS, "operations and transfers");
+    return hg_may_keep(
+        input, sightings->count * sizeof(struct hg_comm) + records * sizeof(struct hg_op), error);
 }
 
 static uint64_t latest_us(const struct hg_sighting *sighting) {

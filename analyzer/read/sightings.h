@@ -43,11 +43,12 @@ struct hg_sighting *hg_add_sighting(hg_sightings *sightings, const char *path, u
 // Frees them, and leaves the list empty.
 void hg_sightings_free(hg_sightings *sightings);
 // Whether one file has given no more than it may.
-bool hg_sightings_fit(const hg_sightings *sightings, size_t records, struct hg_error *error);
+bool hg_sightings_fit(const struct hg_input *input, const hg_sightings *sightings, size_t records,
+                      struct hg_error *error);
 
 // Finds the maps in a value, however they are nested. False, and keeps none, past a limit.
-bool hg_read_comm_dumps(const struct hg_datum *datum, const char *path, hg_sightings *sightings,
-                        struct hg_error *error);
+bool hg_read_comm_dumps(const struct hg_datum *datum, const struct hg_input *input,
+                        hg_sightings *sightings, struct hg_error *error);
 // Adds the transfers of the ProxyTrace lines in a text to one sighting.
 void hg_read_proxy_text(const char *text, struct hg_sighting *sighting);
 

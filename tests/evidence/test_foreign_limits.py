@@ -1,6 +1,7 @@
 """Other tools' files past each limit are refused by name, and large jobs are not, all under a cap
 on memory and CPU time that a bomb or a quadratic step would break."""
 
+import gzip
 import json
 import os
 import pickle
@@ -8,12 +9,14 @@ import resource
 import struct
 import subprocess
 
+import formats
 from incidents import HANGAR, RECORDED, EvidenceTest, FlightJob, ring_lines
 from test_communicator_traces import comm_dump, record
 from test_ras_reports import HEAD, WARNINGS, counts, launched, named
 
 RANKS, RECORDS, GROUPS = 1 << 20, 1 << 21, 1 << 14
 LARGE_JOB = 16_384
+LATE = "host_stall", [12_345]
 PICKLE_HEAD = b"\x80\x02}X\x09\0\0\0pg_config"
 SANITIZED = b"__sanitizer_" in HANGAR.read_bytes() or b"__tsan_" in HANGAR.read_bytes()
 
@@ -49,6 +52,25 @@ def groups(count, ranks) -> dict:
 
 def ras_text(size, sections="") -> str:
     return HEAD.replace("64", str(size)) + WARNINGS + sections
+
+
+def large_ras_json() -> str:
+    def comm(number, members, launches):
+        ranks = [
+            {
+                "rank": place,
+                "host": f"node{rank // 8}",
+                "pid": 100 + rank % 8,
+                "collective_counts": {"AllReduce": launches(rank)},
+            }
+            for place, rank in enumerate(members)
+        ]
+        return {"hash": hex(number + 1), "size": len(ranks), "ranks": ranks}
+
+    comms = [comm(0, range(LARGE_JOB), lambda rank: 9 - (rank // 8 == 12_345 // 8))]
+    for first in range(0, LARGE_JOB, 8):
+        comms.append(comm(first + 1, range(first, first + 8), lambda rank: 9 - (rank == 12_345)))
+    return json.dumps({"communicators_count": len(comms), "communicators": comms})
 
 
 class Pickles(CappedTest):
@@ -104,6 +126,27 @@ class Pickles(CappedTest):
         self.assert_verdict("host_stall", [1], job.save(self.folder))
 
 
+class Packed(CappedTest):
+    def test_small_files_that_would_each_leave_much_behind(self):
+        dump = flight_dump()
+        ranks = [{"rank": 0, "pid": 1}] * 20_000
+        contents = [
+            pickle.dumps(dump | {"entries": dump["entries"] * 20_000}, 2),
+            json.dumps({"communicators_count": 1, "communicators": [{"size": 1, "ranks": ranks}]}),
+            ras_text(8, counts(0, "Rank 1\n" * 20_000)),
+            json.dumps(comm_dump(0) | {"CT_pastColls": [{"collId": 1}] * 20_000}),
+        ]
+        for content in contents:
+            packed = gzip.compress(content if isinstance(content, bytes) else content.encode())
+            path = self.write("trace_0", packed)
+            self.assert_refused(f"{path}: it expands past the limit of 500 times its size", path)
+
+    def test_the_regular_files_of_a_large_job_are_no_bombs(self):
+        log = "".join(ring_lines(rank, LARGE_JOB, broken_sender=5) for rank in range(LARGE_JOB))
+        for content, verdict in (log, ("network_stall", [5, 6])), (large_ras_json(), LATE):
+            self.assert_verdict(*verdict, self.write("packed", formats.compress(content.encode())))
+
+
 class FlightRecorder(CappedTest):
     def test_json_nesting(self):
         self.assert_exceeds("64 levels of nesting", '{"pg_config":' + "[" * 10**6)
@@ -155,7 +198,7 @@ class FlightRecorder(CappedTest):
             job.collective(
                 number, "started" if set(members) & set(late) else "completed", without=late
             )
-        self.assert_verdict("host_stall", [12_345], job.save(self.folder))
+        self.assert_verdict(*LATE, job.save(self.folder))
 
 
 class Ras(CappedTest):
@@ -178,7 +221,7 @@ class Ras(CappedTest):
         behind = counts(0, launched(LARGE_JOB - 1, 90), launched(1, 89), named(12_345, 117))
         for minute in range(500):
             self.write(f"ras_{minute}.txt", ras_text(LARGE_JOB, behind) + f"at minute {minute}\n")
-        self.assert_verdict("host_stall", [12_345])
+        self.assert_verdict(*LATE)
 
     def test_text_that_names_very_many_ranks(self):
         lines = [launched(LARGE_JOB - 1, 90), launched(1, 89), named(1, 1)]
@@ -188,25 +231,7 @@ class Ras(CappedTest):
         )
 
     def test_json_of_a_large_job(self):
-        def comm(number, members, launches):
-            ranks = [
-                {
-                    "rank": place,
-                    "host": f"node{rank // 8}",
-                    "pid": 100 + rank % 8,
-                    "collective_counts": {"AllReduce": launches(rank)},
-                }
-                for place, rank in enumerate(members)
-            ]
-            return {"hash": hex(number + 1), "size": len(ranks), "ranks": ranks}
-
-        comms = [comm(0, range(LARGE_JOB), lambda rank: 9 - (rank // 8 == 12_345 // 8))]
-        for first in range(0, LARGE_JOB, 8):
-            comms.append(
-                comm(first + 1, range(first, first + 8), lambda rank: 9 - (rank == 12_345))
-            )
-        report = {"communicators_count": len(comms), "communicators": comms}
-        self.assert_verdict("host_stall", [12_345], self.write("ras.json", json.dumps(report)))
+        self.assert_verdict(*LATE, self.write("ras.json", large_ras_json()))
 
 
 class CommunicatorTraces(CappedTest):
@@ -218,10 +243,10 @@ class CommunicatorTraces(CappedTest):
         self.assert_exceeds(f"{RECORDS} operations and transfers", log)
 
     def test_operations_that_a_pickle_repeats(self):
-        self.mebibytes = 1024
         one = comm_dump(0) | {"CT_pastColls": [{"collId": 1}] * 100_000}
         dump = flight_dump(nccl_comm_state=[one] * 30)
-        self.assert_exceeds(f"{RECORDS} operations and transfers", pickle.dumps(dump, 2))
+        path = self.write("trace_0", pickle.dumps(dump, 2))
+        self.assert_refused(f"{path}: it expands past the limit of 500 times its size", path)
 
     def test_ranks(self):
         self.assert_exceeds(f"{RANKS} ranks", json.dumps(comm_dump(0, RANKS + 1)))
@@ -240,4 +265,4 @@ class CommunicatorTraces(CappedTest):
             comm_dump(rank, LARGE_JOB, current=rank != 12_345 and record(5))
             for rank in range(LARGE_JOB)
         ]
-        self.assert_verdict("host_stall", [12_345], self.write("maps", json.dumps(maps)))
+        self.assert_verdict(*LATE, self.write("maps", json.dumps(maps)))
