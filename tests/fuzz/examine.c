@@ -8,9 +8,15 @@
 #include <json-c/json.h>
 #include <string.h>
 
+#define PLANTED_TAG "<hostile" // from dictionaries/json.dict
+
 enum {
     PROCESSES_SHOWN = 4,
     OPERATIONS_SHOWN = 20,
+    // These take far longer than the rest, so only some inputs get them.
+    PICTURES_EVERY = 4,
+    HUGE_JOBS_EVERY = 64,
+    HUGE_JOB = 2048,
 };
 
 struct output {
@@ -52,6 +58,18 @@ static void render_report(const struct hg_report *report) {
     end_json(&output);
 }
 
+static void render_pictures(const struct hg_scene *scene) {
+    struct output output;
+    hg_strings notes = {0};
+    hg_render_trace(begin(&output), scene, &notes);
+    end_json(&output);
+    hg_strings_free(&notes);
+    hg_render_page(begin(&output), scene);
+    fclose(output.file);
+    require(!strstr(output.text, PLANTED_TAG), "a file's text stays text in the page");
+    free(output.text);
+}
+
 static void render_process(struct hg_evidence *evidence) {
     struct output output;
     hg_render_process(begin(&output), evidence, OPERATIONS_SHOWN);
@@ -59,13 +77,36 @@ static void render_process(struct hg_evidence *evidence) {
     end_text(&output);
 }
 
-size_t examine(char *folder) {
-    struct hg_dossier dossier = {0};
+static bool is_huge(int size) {
+    return size > HUGE_JOB && size <= HG_MAX_RANKS;
+}
+
+static bool claims_huge_job(const struct hg_dossier *dossier) {
+    bool huge = false;
+    HG_EACH(evidence, dossier->evidence) {
+        const struct hg_snapshot *snapshot = &(*evidence)->snapshot;
+        huge |= is_huge(snapshot->process.rank) || is_huge(snapshot->process.world_size);
+        HG_EACH(comm, snapshot->comms)
+            huge |= is_huge(comm->size);
+    }
+    return huge;
+}
+
+static void analyze(struct hg_dossier *dossier, bool with_pictures) {
     struct hg_analysis analysis;
-    hg_read_paths(&folder, 1, &dossier);
-    if (hg_analyze(&dossier, 0, &analysis, &(struct hg_error){0}))
+    if (hg_analyze(dossier, 0, &analysis, &(struct hg_error){0})) {
         render_report(&analysis.report);
+        if (with_pictures)
+            render_pictures(&(struct hg_scene){&analysis.job, &analysis.report});
+    }
     hg_analysis_free(&analysis);
+}
+
+size_t examine(char *folder, uint64_t input_hash) {
+    struct hg_dossier dossier = {0};
+    hg_read_paths(&folder, 1, &dossier);
+    if (input_hash % HUGE_JOBS_EVERY == 0 || !claims_huge_job(&dossier))
+        analyze(&dossier, input_hash % PICTURES_EVERY == 0);
     for (size_t i = 0; i < HG_MIN(dossier.evidence.count, PROCESSES_SHOWN); i++)
         render_process(dossier.evidence.items[i]);
     size_t problems = dossier.problems.count;

@@ -28,6 +28,7 @@ TARGETS = {
     "proxytrace": (["proxytrace"], 3000),
     "comm_dump": (["json", "comm_dump", "proxytrace"], 2000),
     "mixed": (["json", "flight", "ras", "proxytrace"], 1000),
+    "archive": ([], 1000),
 }
 
 
@@ -138,6 +139,7 @@ def main() -> int:
         print("The fuzzers need clang and its runtime (Debian: clang libclang-rt-dev).")
         return EXIT_SKIPPED
     sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no fuzzer outlives us
     os.environ["BUILD_DIR"] = str(arguments.build.resolve())
     folder = arguments.build.resolve() / "fuzz"
     if not arguments.short:

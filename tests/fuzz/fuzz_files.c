@@ -2,8 +2,12 @@
 #include "bundle.h"
 #include "fuzzer.h"
 
+#include "signature.h"
+
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {
-    return mutate_text(bytes, size, room, seed);
+    size = mutate_text(bytes, size, room, seed);
+    mend_tar_checksums(bytes, size);
+    return size;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -13,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         scratch_folder("files", folder);
     for (size_t i = 0, count = split_bundle(bytes, size, parts); i < count; i++)
         write_part(folder, &parts[i]);
-    examine(folder);
+    examine(folder, hg_hash_bytes(0, bytes, size));
     empty_folder(folder);
     return 0;
 }

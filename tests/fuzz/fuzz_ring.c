@@ -5,6 +5,7 @@
 #include "dump.h"
 #include "ring_folder.h"
 #include "salvage.h"
+#include "signature.h"
 
 #include <string.h>
 
@@ -59,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         salvage();
     else
         hg_each_ring(rings, NULL, false, dump, NULL);
-    require(!examine(dumps), "the dump of any ring can be read");
+    require(!examine(dumps, hg_hash_bytes(0, bytes, size)), "the dump of any ring can be read");
     empty_folder(rings);
     empty_folder(dumps);
     return 0;

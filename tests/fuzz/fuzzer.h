@@ -14,11 +14,12 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
 // Reads, diagnoses and renders a folder, as `hangar analyze` and `hangar show` do. Gives the number
 // of files that could not be used.
-size_t examine(char *folder);
+size_t examine(char *folder, uint64_t input_hash);
 
 // Changes to one value, which keep a file well formed and so get past its parser.
 size_t mutate_text(uint8_t *bytes, size_t size, size_t room, unsigned seed);
 void mutate_words(uint8_t *bytes, size_t size, unsigned seed);
+void mend_tar_checksums(uint8_t *bytes, size_t size);
 
 static inline void require(bool holds, const char *claim) {
     if (holds)

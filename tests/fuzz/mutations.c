@@ -125,3 +125,22 @@ void mutate_words(uint8_t *bytes, size_t size, unsigned seed) {
     word = another_number(word, &random);
     memcpy(bytes + at, &word, width);
 }
+
+void mend_tar_checksums(uint8_t *bytes, size_t size) {
+    enum {
+        BLOCK = 512,
+        SUM_AT = 148,
+        SUM_SIZE = 8,
+        MAGIC_AT = 257,
+    };
+    for (size_t at = 0; at + BLOCK <= size; at += BLOCK) {
+        uint8_t *magic = memmem(bytes + at + MAGIC_AT, size - at - MAGIC_AT, "ustar", 5);
+        if (!magic || (at = (size_t)(magic - bytes) - MAGIC_AT) + BLOCK > size)
+            return;
+        unsigned sum = 0;
+        memset(bytes + at + SUM_AT, ' ', SUM_SIZE);
+        for (size_t i = 0; i < BLOCK; i++)
+            sum += bytes[at + i];
+        snprintf((char *)bytes + at + SUM_AT, SUM_SIZE, "%06o", sum);
+    }
+}

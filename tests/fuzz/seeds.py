@@ -1,11 +1,13 @@
 """Each target's first inputs: whole jobs, from the recorded fixtures and the formats' writers."""
 
 import gzip
+import io
 import json
 import os
 import pickle
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -145,6 +147,26 @@ def mixtures():
         yield files | {dump.stem: formats.decompress(dump.read_bytes())}
 
 
+def tar(files: dict, layout: int) -> bytes:
+    with tarfile.open(fileobj=(output := io.BytesIO()), mode="w", format=layout) as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return output.getvalue().rstrip(b"\0") + bytes(1536)
+
+
+def archives():
+    dump = min((TESTS / "gpu/fixtures/dataloader_stall").glob("*.zst"))
+    trace = incidents.RECORDED / "dataloader_stall/pickle/nccl_trace_rank_2"
+    files = {f"{'long/' * 25}{dump.name}": dump.read_bytes(), trace.name: trace.read_bytes()}
+    for layout in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
+        yield {"tar": tar(files, layout)}
+        yield {"tar": tar({"inner.tar": tar(files, layout), ".hidden": b"1"}, layout)}
+    yield {"tgz": gzip.compress(tar(files, layout), mtime=0)}
+    yield {"tar.zst": formats.compress(tar(files, layout))}
+
+
 SEEDS = {
     "ring": rings,
     "dump": dumps,
@@ -154,6 +176,7 @@ SEEDS = {
     "proxytrace": proxytrace_logs,
     "comm_dump": comm_dumps,
     "mixed": mixtures,
+    "archive": archives,
 }
 
 
