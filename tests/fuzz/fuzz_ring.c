@@ -38,17 +38,20 @@ static void dump(struct hg_ring *ring, void *context) {
     require(hg_dump_ring(ring, &request, &error), "a ring that opens can be dumped");
 }
 
-static void salvage(void) {
+static void salvage(bool as_own_job) {
     static struct hg_ring_header header;
-    static struct hg_ring own = {&header};
-    HG_SET_TEXT(header.dump_dir, dumps);
+    static struct hg_ring own = {&header, .fd = INT_MAX}; // it only has to seem open
+    HG_SET_TEXT(header.dump_dir, as_own_job ? dumps : rings);
     snprintf(own.path, sizeof own.path, "%s/own", rings);
+    hg_count_neighbours(&own);
     hg_salvage_neighbours(&own);
     hg_clear_earlier_attempts(&own);
+    hg_clear_stale_rings(&own);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     struct part parts[MAX_PARTS];
+    uint64_t hash = hg_hash_bytes(0, bytes, size);
     if (!rings[0]) {
         scratch_folder("rings", rings);
         scratch_folder("dumps", dumps);
@@ -57,10 +60,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         write_part(rings, &parts[i]);
     hg_each_ring(rings, NULL, false, confine, NULL);
     if (memmem(bytes, size, "salvage", strlen("salvage")))
-        salvage();
+        salvage(hash / 64 % 2);
     else
         hg_each_ring(rings, NULL, false, dump, NULL);
-    require(!examine(dumps, hg_hash_bytes(0, bytes, size)), "the dump of any ring can be read");
+    require(!examine(dumps, hash), "the dump of any ring can be read");
     empty_folder(rings);
     empty_folder(dumps);
     return 0;

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -50,7 +49,7 @@ def run_peer(peer: Path, folder: str, culprit: int) -> Run:
     """It goes through the operations in order, so naming the last one's culprit shows that it
     got to the end."""
     run = measure([peer, "--prefix", PREFIX, folder])
-    if run.status or not re.search(rf"missing ranks: {{{culprit}}}", run.output):
+    if run.status or f"missing ranks: {{{culprit}}}" not in run.output:
         sys.exit(f"torchfrtrace did not find that rank {culprit} stalls:\n{run.output[-2000:]}")
     return run
 
