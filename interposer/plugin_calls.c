@@ -4,6 +4,7 @@
 #include "launch.h"
 #include "lifecycle.h"
 #include "recorder.h"
+#include "signature.h"
 
 #include <string.h>
 
@@ -13,24 +14,37 @@ static _Thread_local struct {
     unsigned p2p_called, p2p_planned;
 } launch;
 
-// NCCL passes the same constant strings again and again, so one comparison usually does.
-struct recent_name {
-    const char *text;
-    uint8_t value;
+enum {
+    MEMO_BITS = 8,
+    MEMO_WAYS = 4,
 };
 
-static uint8_t value_of(struct recent_name *recent, const struct hg_names *names, const char *text,
+// NCCL passes the same few constant strings again and again, so their addresses are remembered.
+// An entry is one word, the address above the value, so threads need no lock.
+struct name_memo {
+    uint64_t entries[(1 << MEMO_BITS) + MEMO_WAYS];
+};
+
+static uint8_t value_of(struct name_memo *memo, const struct hg_names *names, const char *text,
                         const char *prefix) {
-    if (text != recent->text) {
-        bool prefixed = text && prefix && hg_starts_with(text, prefix);
-        int value = hg_value(names, prefixed ? text + strlen(prefix) : text);
-        *recent = (struct recent_name){text, (uint8_t)HG_MAX(value, 0)};
+    uint64_t address = (uintptr_t)text;
+    uint64_t *entry = &memo->entries[address * HG_HASH_BASE >> (64 - MEMO_BITS)];
+    for (int way = 1;; way++, entry++) {
+        uint64_t known = HG_LOAD(*entry);
+        if (known >> 8 == address)
+            return (uint8_t)known;
+        if (!known || way == MEMO_WAYS)
+            break;
     }
-    return recent->value;
+    bool prefixed = text && prefix && hg_starts_with(text, prefix);
+    int found = hg_value(names, prefixed ? text + strlen(prefix) : text);
+    uint8_t value = (uint8_t)HG_MAX(found, 0);
+    HG_STORE(*entry, address << 8 | value);
+    return value;
 }
 
 static struct hg_op op_from(const char *function, size_t count, const char *type, int peer) {
-    static _Thread_local struct recent_name kinds, types;
+    static struct name_memo kinds, types;
     struct hg_op op = {.kind = value_of(&kinds, &hg_kinds, function, NULL),
                        .type = value_of(&types, &hg_types, type, "nccl"),
                        .count = count};
@@ -41,7 +55,7 @@ static struct hg_op op_from(const char *function, size_t count, const char *type
 }
 
 struct hg_op hg_op_from_plan(uint64_t type, const union profiler_details *details) {
-    static _Thread_local struct recent_name algorithms, protocols;
+    static struct name_memo algorithms, protocols;
     const struct profiler_coll *coll = &details->coll;
     const struct profiler_p2p *p2p = &details->p2p;
     if (type == PROFILE_P2P) // its channel count is not always filled in
