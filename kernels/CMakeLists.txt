@@ -8,6 +8,7 @@ add_library(hangar_reference_objects OBJECT
   host/minifloat.c host/move.c host/reduce.c
   profiler/events.c profiler/plugin.c
   proxy/exchange.c proxy/farewell.c proxy/plan.c proxy/proxy.c proxy/transfer.c
+  strict/checker.c strict/signature.c strict/tally.c
   support/error.c support/system.c
   transport/frame.c transport/gate.c transport/interface.c transport/link.c transport/mesh.c
   transport/rendezvous.c transport/socket.c transport/wire.c)

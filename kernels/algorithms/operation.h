@@ -21,7 +21,8 @@ enum function {
 };
 
 enum {
-    COLLECTIVE_COUNT = FUNCTION_SEND
+    COLLECTIVE_COUNT = FUNCTION_SEND,
+    FUNCTION_COUNT = FUNCTION_SCATTER + 1,
 };
 
 struct reduction {
@@ -40,6 +41,7 @@ struct operation {
     struct reduction reduction;
     int peer; // or root
     cudaStream_t stream;
+    bool is_part; // a send or receive of the whole that was queued last
 };
 
 // The names are those that NCCL gives to profilers.
@@ -52,3 +54,5 @@ size_t operation_type_size(ncclDataType_t type);
 size_t operation_bytes(const struct operation *operation);
 bool operation_reduces(const struct operation *operation);
 bool operation_is_p2p(const struct operation *operation);
+// An AlltoAll, Gather or Scatter. Its parts move the data.
+bool operation_is_whole(const struct operation *operation);

@@ -112,6 +112,8 @@ static ncclResult_t build_collective(const struct selection *selection,
 ncclResult_t select_program(const struct selection *selection, const struct operation *operation,
                             int rank, int size, struct program *program) {
     *program = (struct program){.rank = rank, .size = size, .step_bytes = WIRE_MAX_STEP};
+    if (operation_is_whole(operation))
+        return ncclSuccess;
     bool p2p = operation_is_p2p(operation);
     if (p2p && operation->peer != rank)
         direct_build(program, operation);

@@ -18,6 +18,7 @@ static ncclResult_t run_init(struct job *job) {
     struct init_job *init = (struct init_job *)job;
     struct proxy *proxy = &job->comm->proxy;
     struct wire_hello hello = {.ticket = init->id.ticket, .rank = init->rank, .size = init->size};
+    hello.member.strict = checker_is_wanted();
     RETURN_IF_FAILED(mesh_listen(&proxy->mesh, &hello.member));
     ncclResult_t result =
         rendezvous_join(&init->id.rendezvous, &hello, proxy->wake_fd, init->members);

@@ -67,6 +67,7 @@ static ncclResult_t queue_part(struct ncclComm *comm, const struct operation *wh
     struct operation part = *whole;
     part.function = function;
     part.peer = peer;
+    part.is_part = true;
     part.send = function == FUNCTION_SEND ? whole->send + offset : NULL;
     part.recv = function == FUNCTION_RECV ? whole->recv + offset : NULL;
     return group_add_operation(comm, &part, comm->size == 1);
@@ -75,6 +76,7 @@ static ncclResult_t queue_part(struct ncclComm *comm, const struct operation *wh
 static ncclResult_t queue_parts(struct ncclComm *comm, const struct operation *whole) {
     bool to_all = whole->function == FUNCTION_ALL_TO_ALL;
     bool at_root = whole->peer == comm->rank;
+    RETURN_IF_FAILED(group_add_operation(comm, whole, true)); // for the ranks to compare
     if (whole->function == FUNCTION_GATHER)
         RETURN_IF_FAILED(queue_part(comm, whole, FUNCTION_SEND, whole->peer, 0));
     for (int peer = 0; peer < comm->size && (to_all || at_root); peer++) {
@@ -98,7 +100,7 @@ static ncclResult_t queue(const char *function, struct ncclComm *comm, struct op
     // NCCL drops empty collectives, and shows the profiler none of a single rank.
     if (operation->count == 0)
         return ncclSuccess;
-    if (operation->function >= FUNCTION_ALL_TO_ALL)
+    if (operation_is_whole(operation))
         return queue_parts(comm, operation);
     return group_add_operation(comm, operation, comm->size == 1);
 }

@@ -42,8 +42,10 @@ static ncclResult_t form_child(struct split_job *split, struct ncclComm *child,
     int own = 0;
     while (split->ranks[own] != parent->rank)
         own++;
-    members[own] =
-        (struct wire_member){.address.ip_version = 4, .color = split->color, .key = split->key};
+    members[own] = (struct wire_member){.address.ip_version = 4,
+                                        .color = split->color,
+                                        .key = split->key,
+                                        .strict = parent->strict};
     if (child)
         RETURN_IF_FAILED(mesh_listen(&child->proxy.mesh, &members[own]));
     RETURN_IF_FAILED(

@@ -31,6 +31,9 @@ void batch_add(struct batch *batch, struct task *task) {
         batch->collectives_end = &task->next;
     if (!task->next)
         batch->last_task = task;
+    if (operation_is_whole(&task->operation))
+        batch->last_whole = task;
+    task->whole = task->operation.is_part ? batch->last_whole : NULL;
 }
 
 static struct task *next_with_self(struct task *task, enum function function, int rank) {
@@ -40,10 +43,14 @@ static struct task *next_with_self(struct task *task, enum function function, in
 }
 
 // Pairs sends to oneself with their receives, in order.
-static ncclResult_t pair_with_self(struct task *tasks, int rank) {
+static ncclResult_t pair_with_self(struct task *tasks, int rank, bool strict) {
     struct task *send = next_with_self(tasks, FUNCTION_SEND, rank);
     struct task *recv = next_with_self(tasks, FUNCTION_RECV, rank);
     while (send && recv) {
+        struct disagreement sides = {signature_of(&recv->operation, rank, 0),
+                                     signature_of(&send->operation, rank, 0), 1};
+        if (strict && signature_compare(&sides.usual, &sides.odd))
+            return disagreement_fail(&sides);
         size_t sent = operation_bytes(&send->operation);
         size_t expected = operation_bytes(&recv->operation);
         if (sent > expected)
@@ -64,7 +71,7 @@ ncclResult_t batch_prepare(struct batch *batch) {
     const struct ncclComm *comm = batch->comm;
     if (!batch->plan.tasks)
         return ncclSuccess;
-    RETURN_IF_FAILED(pair_with_self(batch->plan.tasks, comm->rank));
+    RETURN_IF_FAILED(pair_with_self(batch->plan.tasks, comm->rank, comm->strict));
     for (struct task *task = batch->plan.tasks; task; task = task->next) {
         struct operation operation = task->operation;
         if (task->own_send) {
@@ -83,7 +90,7 @@ static void start_task_event(struct ncclComm *comm, struct task *task, void *gro
     const struct operation *operation = &task->operation;
     if (operation_is_p2p(operation))
         task->event = event_start_p2p(profiler, task->mask, task->call_event, group, operation);
-    else if (comm->size > 1)
+    else if (comm->size > 1 && !operation_is_whole(operation))
         task->event = event_start_coll(profiler, task->mask, task->call_event, group, operation,
                                        &task->program, comm->sequences[operation->function]++);
 }

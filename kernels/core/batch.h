@@ -10,6 +10,7 @@ struct batch {
     struct plan plan;
     struct task **collectives_end;
     struct task *last_task;
+    struct task *last_whole;
     bool destroys; // the communicator, when the rest is done
 };
 

@@ -60,6 +60,8 @@ ncclResult_t comm_establish(struct ncclComm *comm, const struct wire_ticket *tic
     comm->size = size;
     comm->ticket = *ticket;
     RETURN_IF_FAILED(mesh_set_members(&comm->proxy.mesh, ticket, members, size, rank));
+    RETURN_IF_FAILED(checker_start(&comm->proxy.checker, &comm->proxy.mesh));
+    comm->strict = comm->proxy.checker.peers != NULL;
     profiler_attach(&comm->proxy.profiler, ticket->hash,
                     comm->config.named ? comm->config.name : NULL, count_nodes(members, size), size,
                     rank);

@@ -27,6 +27,7 @@ struct ncclComm {
 
     struct config config;
     struct selection selection;
+    bool strict;
     int device;
     // Valid once `established` is set.
     int rank;

@@ -29,6 +29,10 @@ static ncclResult_t count_steps(struct task *task, const struct peers *peers, bo
 }
 
 static ncclResult_t begin_task(struct task *task, struct proxy *proxy) {
+    if (task->whole) // which comes earlier in the plan, and does the asking
+        task->check = (struct check){task->whole->check.signature, .cleared = true};
+    else
+        checker_sign(&proxy->checker, &proxy->mesh, &task->operation, &task->check);
     for (size_t i = 0; i < task->program.count; i++) {
         RETURN_IF_FAILED(count_steps(task, &task->program.moves[i].from, false));
         RETURN_IF_FAILED(count_steps(task, &task->program.moves[i].to, true));
@@ -61,11 +65,20 @@ static ncclResult_t run_move(struct task *task, const struct move *move, struct 
     }
     struct span output = move_run(move, &task->operation, inputs, proxy->scratch);
     for (int i = 0; i < move->to.count; i++)
-        RETURN_IF_FAILED(
-            transfer_produce(find_transfer(task, move->to.ranks[i], true), output, move->bytes));
+        RETURN_IF_FAILED(transfer_produce(find_transfer(task, move->to.ranks[i], true), output,
+                                          move->bytes, &task->check.signature));
     for (int i = 0; i < move->from.count; i++)
         transfer_consume(find_transfer(task, move->from.ranks[i], false));
     return ncclSuccess;
+}
+
+static bool inputs_agree(const struct task *task, const struct move *move, struct proxy *proxy) {
+    for (int i = 0; i < move->from.count; i++) {
+        const struct transfer *transfer = find_transfer(task, move->from.ranks[i], false);
+        if (!checker_accepts(&proxy->checker, &task->check, transfer_signature(transfer)))
+            return false;
+    }
+    return true;
 }
 
 // Returns ncclInProgress if it could do nothing.
@@ -73,7 +86,8 @@ static ncclResult_t run_moves(struct task *task, struct proxy *proxy) {
     ncclResult_t result = ncclInProgress;
     for (; task->next_move < task->program.count; task->next_move++) {
         const struct move *move = &task->program.moves[task->next_move];
-        if (!can_step(task, &move->from, false) || !can_step(task, &move->to, true))
+        if (!can_step(task, &move->from, false) || !can_step(task, &move->to, true) ||
+            !inputs_agree(task, move, proxy))
             break;
         RETURN_IF_FAILED(run_move(task, move, proxy));
         result = ncclSuccess;
@@ -96,14 +110,16 @@ static bool task_done(const struct task *task) {
     for (int i = 0; i < task->transfer_count; i++)
         if (!transfer_done(&task->transfers[i]))
             return false;
-    return task->next_move == task->program.count;
+    return task->check.cleared && task->next_move == task->program.count;
 }
 
 static ncclResult_t run_task(struct task *task, struct proxy *proxy) {
-    ncclResult_t result = run_moves(task, proxy);
+    struct checker *checker = &proxy->checker;
+    bool may_move = checker_clears(checker, &proxy->mesh, &task->check) && !checker_holds(checker);
+    ncclResult_t result = may_move ? run_moves(task, proxy) : ncclInProgress;
     // A lost peer is looked for last: if what it sent shows a mismatch, that says more.
     if (result == ncclInProgress)
-        return check_peers(task, proxy);
+        return checker_holds(checker) ? ncclSuccess : check_peers(task, proxy);
     proxy->progressed = true;
     return result;
 }
@@ -128,7 +144,7 @@ static ncclResult_t run_plan(struct plan *plan, struct proxy *proxy) {
             may_run &= operation_is_p2p(&task->operation);
         }
     }
-    if (!done)
+    if (!done || checker_holds(&proxy->checker))
         return ncclInProgress;
     proxy->plans_finished++;
     return ncclSuccess;

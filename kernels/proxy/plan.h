@@ -8,6 +8,8 @@ struct task {
     struct task *next;
     struct operation operation;
     const struct operation *own_send; // what a receive from oneself is paired with
+    const struct task *whole;         // that it is a part of
+    struct check check;
     struct program program;
     size_t next_move;
     struct transfer *transfers;

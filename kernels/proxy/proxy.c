@@ -60,9 +60,15 @@ static bool collect_requests(struct proxy *proxy) {
     return !stopping;
 }
 
+static void compare_calls(struct proxy *proxy) {
+    if (!proxy->revoked && proxy->error == ncclSuccess)
+        proxy_set_error(proxy, checker_serve(&proxy->checker, &proxy->mesh, &proxy->progressed));
+}
+
 static ncclResult_t advance_all(struct proxy *proxy) {
     do {
         proxy->progressed = false;
+        compare_calls(proxy); // a peer's last word comes before its loss
         for (struct request **place = &proxy->active; *place;) {
             struct request *request = *place;
             ncclResult_t result = request->advance(request, proxy);
@@ -73,6 +79,7 @@ static ncclResult_t advance_all(struct proxy *proxy) {
                 proxy->progressed = true;
             }
         }
+        compare_calls(proxy);
         RETURN_IF_FAILED(farewell_answer_latecomers(proxy));
         RETURN_IF_FAILED(mesh_flush(&proxy->mesh, &proxy->progressed));
     } while (proxy->progressed);
@@ -86,7 +93,8 @@ static void *serve(void *argument) {
     while (result == ncclSuccess && (!woken || collect_requests(proxy))) {
         result = advance_all(proxy);
         if (result == ncclSuccess)
-            result = mesh_wait(&proxy->mesh, proxy->wake_fd, &woken);
+            result = mesh_wait(&proxy->mesh, proxy->wake_fd, checker_timeout_ms(&proxy->checker),
+                               &woken);
     }
     if (result != ncclSuccess) {
         // Nobody serves the sockets from here on, so let the peers know.
@@ -119,6 +127,7 @@ void proxy_stop(struct proxy *proxy) {
 void proxy_close(struct proxy *proxy) {
     if (proxy->running)
         pthread_join(proxy->thread, NULL);
+    checker_clear(&proxy->checker, &proxy->mesh);
     mesh_close(&proxy->mesh);
     profiler_detach(&proxy->profiler);
 }

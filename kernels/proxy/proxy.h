@@ -3,7 +3,7 @@
 #pragma once
 
 #include "profiler/plugin.h"
-#include "transport/mesh.h"
+#include "strict/checker.h"
 
 #include <stdatomic.h>
 
@@ -28,6 +28,7 @@ struct proxy {
 
     // The proxy thread's own.
     struct request *active;
+    struct checker checker;
     uint64_t plans_begun;
     uint64_t plans_finished;
     bool all_finalized;

@@ -108,9 +108,13 @@ bool transfer_lost(const struct transfer *transfer) {
                              : link_gone(transfer->link) && lane->arrived < end;
 }
 
-ncclResult_t transfer_produce(struct transfer *transfer, struct span data, size_t bytes) {
-    struct frame *frame = frame_create((struct wire_header){
-        .kind = WIRE_STEP, .lane = transfer->lane, .length = data.length, .value = bytes});
+ncclResult_t transfer_produce(struct transfer *transfer, struct span data, size_t bytes,
+                              const struct signature *call) {
+    struct frame *frame = frame_create((struct wire_header){.kind = WIRE_STEP,
+                                                            .lane = transfer->lane,
+                                                            .length = data.length,
+                                                            .value = bytes,
+                                                            .call = *call});
     if (!frame)
         return OUT_OF_MEMORY();
     if (data.length > 0)
@@ -125,6 +129,10 @@ struct span transfer_peek(const struct transfer *transfer, size_t *bytes) {
     struct frame *frame = lane_of(transfer)->inbox.head;
     *bytes = frame->header.value;
     return (struct span){frame_payload(frame), frame->header.length};
+}
+
+const struct signature *transfer_signature(const struct transfer *transfer) {
+    return &lane_of(transfer)->inbox.head->header.call;
 }
 
 void transfer_consume(struct transfer *transfer) {

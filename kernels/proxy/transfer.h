@@ -43,6 +43,9 @@ bool transfer_done(const struct transfer *transfer);
 bool transfer_lost(const struct transfer *transfer);
 
 // `bytes` is how much of the caller's buffer the data stands for.
-ncclResult_t transfer_produce(struct transfer *transfer, struct span data, size_t bytes);
+ncclResult_t transfer_produce(struct transfer *transfer, struct span data, size_t bytes,
+                              const struct signature *call);
 struct span transfer_peek(const struct transfer *transfer, size_t *bytes);
+// Of the call that sent the next step.
+const struct signature *transfer_signature(const struct transfer *transfer);
 void transfer_consume(struct transfer *transfer);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 ncclResult_t system_start_thread(pthread_t *thread, const char *name, void *(*body)(void *),
@@ -39,6 +40,12 @@ bool system_can_read(const void *address) {
     struct iovec from = {(void *)address, 1};
     // Where a sandbox forbids the probe, trust the caller.
     return process_vm_readv(getpid(), &into, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
+uint64_t system_now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
 // FNV-1a.

@@ -17,6 +17,9 @@ uint64_t system_host_id(void);
 // False for an address that the CPU cannot read, such as one in GPU memory.
 bool system_can_read(const void *address);
 
+// On a clock that never goes back.
+uint64_t system_now_us(void);
+
 uint64_t system_hash(uint64_t seed, const void *bytes, size_t length);
 
 static inline size_t smaller(size_t a, size_t b) {

@@ -96,6 +96,13 @@ void frame_push(struct frame_queue *queue, struct frame *frame) {
     queue->count++;
 }
 
+void frame_push_latest(struct frame_queue *queue, struct frame *frame) {
+    if (frame)
+        frame_push(queue, frame);
+    if (queue->count > FRAME_LATEST_KEPT)
+        free(frame_pop(queue));
+}
+
 struct frame *frame_pop(struct frame_queue *queue) {
     struct frame *frame = queue->head;
     if (frame) {

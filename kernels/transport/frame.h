@@ -3,6 +3,10 @@
 
 #include "transport/wire.h"
 
+enum {
+    FRAME_LATEST_KEPT = 4096
+};
+
 struct frame {
     struct frame *next;
     struct wire_header header;
@@ -48,6 +52,8 @@ enum frame_status frame_read(struct frame_reader *reader, int fd, size_t limit,
 void frame_reader_clear(struct frame_reader *reader);
 
 void frame_push(struct frame_queue *queue, struct frame *frame);
+// For a queue that nobody may be emptying: drops the oldest beyond FRAME_LATEST_KEPT. Ignores NULL.
+void frame_push_latest(struct frame_queue *queue, struct frame *frame);
 struct frame *frame_pop(struct frame_queue *queue);
 // Removes the oldest frame whose header has this value, if there is one.
 struct frame *frame_extract(struct frame_queue *queue, uint64_t value);

@@ -37,7 +37,7 @@ void gate_close(struct gate *gate) {
 
 int gate_watch(const struct gate *gate, struct pollfd *fds, int *timeout_ms) {
     bool full = gate->visitor_count == GATE_MAX_VISITORS;
-    if (full)
+    if (full && (*timeout_ms < 0 || *timeout_ms > RECHECK_MS))
         *timeout_ms = RECHECK_MS;
     fds[0] = (struct pollfd){.fd = full ? -1 : gate->listener, .events = POLLIN};
     for (int i = 0; i < gate->visitor_count; i++)

@@ -46,6 +46,8 @@ void link_destroy(struct link *link) {
     }
     frame_queue_clear(&link->mail_out);
     frame_queue_clear(&link->mail_in);
+    frame_queue_clear(&link->notices_out);
+    frame_queue_clear(&link->notices_in);
     free(link);
 }
 
@@ -91,6 +93,10 @@ static bool deliver(struct link *link, struct frame *frame) {
     }
     if (header.kind == WIRE_MAIL && link->mail_in.count < MAX_UNREAD_MAIL) {
         frame_push(&link->mail_in, frame);
+        return true;
+    }
+    if (wire_is_notice(header.kind)) {
+        frame_push_latest(&link->notices_in, frame);
         return true;
     }
     free(frame);
@@ -147,7 +153,7 @@ static ncclResult_t choose_next_frame(struct link *link) {
         lane->credited = lane->consumed;
         return link->writing ? ncclSuccess : OUT_OF_MEMORY();
     }
-    link->writing = frame_pop(&link->mail_out);
+    link->writing = frame_pop(link->notices_out.head ? &link->notices_out : &link->mail_out);
     for (int i = 0; i < LANE_COUNT && !link->writing; i++) {
         struct lane *lane = &link->lanes[i];
         if (lane->started - lane->consumed_by_peer < LINK_WINDOW)
@@ -196,4 +202,9 @@ bool link_gone(const struct link *link) {
 bool link_mail_settled(const struct link *link) {
     bool writing_mail = link->writing && link->writing->header.kind == WIRE_MAIL;
     return link_unreachable(link) || (!link->mail_out.head && !writing_mail);
+}
+
+bool link_notices_settled(const struct link *link) {
+    bool writing_notice = link->writing && wire_is_notice(link->writing->header.kind);
+    return link_unreachable(link) || (!link->notices_out.head && !writing_notice);
 }

@@ -39,6 +39,8 @@ struct link {
     struct lane lanes[LANE_COUNT];
     struct frame_queue mail_out;
     struct frame_queue mail_in;
+    struct frame_queue notices_out;
+    struct frame_queue notices_in;
     const char *loss; // why the peer counts as gone
 
     enum link_state out_state;
@@ -72,3 +74,4 @@ bool link_unreachable(const struct link *link);
 bool link_gone(const struct link *link);
 // All mail is in the socket, or never will be.
 bool link_mail_settled(const struct link *link);
+bool link_notices_settled(const struct link *link);

@@ -91,6 +91,21 @@ bool mesh_mail_settled(const struct mesh *mesh) {
     return true;
 }
 
+void mesh_send_notice(struct mesh *mesh, int peer, struct frame *frame) {
+    struct link *link;
+    if (mesh_reach(mesh, peer, &link) == ncclSuccess && !link_unreachable(link))
+        frame_push_latest(&link->notices_out, frame);
+    else
+        free(frame);
+}
+
+bool mesh_notices_settled(const struct mesh *mesh) {
+    for (const struct link *link = mesh->links; link; link = link->next)
+        if (!link_notices_settled(link))
+            return false;
+    return true;
+}
+
 ncclResult_t mesh_flush(struct mesh *mesh, bool *progressed) {
     for (struct link *link = mesh->links; link; link = link->next)
         RETURN_IF_FAILED(link_flush(link, progressed));
@@ -107,9 +122,8 @@ static void admit(void *owner, int fd, const struct wire_hello *hello) {
         socket_close(&fd);
 }
 
-ncclResult_t mesh_wait(struct mesh *mesh, int wake_fd, bool *woken) {
+ncclResult_t mesh_wait(struct mesh *mesh, int wake_fd, int timeout_ms, bool *woken) {
     struct pollfd *fds = mesh->watched;
-    int timeout_ms = -1;
     int count = 0;
     fds[count++] = (struct pollfd){.fd = wake_fd, .events = POLLIN};
     for (struct link *link = mesh->links; link; link = link->next, count += LINK_WATCHED)

@@ -30,7 +30,12 @@ ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag,
                             const struct wire_member *members, int count);
 bool mesh_mail_settled(const struct mesh *mesh);
 
+// The same for strict checking, which must not fail a call that would work without it. Takes over
+// the frame, which may be NULL, and drops what cannot be sent.
+void mesh_send_notice(struct mesh *mesh, int peer, struct frame *frame);
+bool mesh_notices_settled(const struct mesh *mesh);
+
 ncclResult_t mesh_flush(struct mesh *mesh, bool *progressed);
 
-// Sleeps until a socket or `wake_fd` is ready, and reads what has come.
-ncclResult_t mesh_wait(struct mesh *mesh, int wake_fd, bool *woken);
+// Sleeps until a socket or `wake_fd` is ready or the time is up, and reads what has come.
+ncclResult_t mesh_wait(struct mesh *mesh, int wake_fd, int timeout_ms, bool *woken);

@@ -3,10 +3,10 @@
 #include <string.h>
 
 enum {
-    PROTOCOL_MAGIC = 0x3148 // "H1"
+    PROTOCOL_MAGIC = 0x3248 // "H2"
 };
 
-static const char id_magic[8] = "HANGAR1";
+static const char id_magic[8] = "HANGAR2";
 
 _Static_assert(WIRE_MAX_PAYLOAD / WIRE_MEMBER_BYTES >= WIRE_MAX_RANKS,
                "the members must fit in one frame");
@@ -57,12 +57,38 @@ static void take_ticket(const uint8_t **cursor, struct wire_ticket *ticket) {
     ticket->hash = take(cursor, 8);
 }
 
+static void put_signature(uint8_t **cursor, const struct signature *call) {
+    put(cursor, call->number, 8);
+    put(cursor, call->count, 8);
+    put(cursor, (uint32_t)call->rank, 4);
+    put(cursor, (uint32_t)call->peer, 4);
+    put(cursor, call->function, 2);
+    put(cursor, call->type, 2);
+    put(cursor, call->reduction, 4);
+}
+
+static bool take_signature(const uint8_t **cursor, struct signature *call) {
+    uint64_t number = take(cursor, 8), count = take(cursor, 8);
+    uint64_t rank = take(cursor, 4), peer = take(cursor, 4);
+    uint64_t function = take(cursor, 2), type = take(cursor, 2), reduction = take(cursor, 4);
+    *call = (struct signature){number,
+                               count,
+                               (int32_t)rank,
+                               (int32_t)peer,
+                               (uint8_t)function,
+                               (uint8_t)type,
+                               (uint8_t)reduction};
+    return rank < WIRE_MAX_RANKS && peer < WIRE_MAX_RANKS && function < FUNCTION_COUNT &&
+           type < ncclNumTypes && reduction <= SIGNATURE_PREMULTIPLIED;
+}
+
 void wire_encode_header(uint8_t bytes[WIRE_HEADER_BYTES], const struct wire_header *header) {
     put(&bytes, PROTOCOL_MAGIC, 2);
     put(&bytes, header->kind, 1);
     put(&bytes, header->lane, 1);
     put(&bytes, header->length, 4);
     put(&bytes, header->value, 8);
+    put_signature(&bytes, &header->call);
 }
 
 bool wire_decode_header(const uint8_t bytes[WIRE_HEADER_BYTES], struct wire_header *header) {
@@ -71,11 +97,15 @@ bool wire_decode_header(const uint8_t bytes[WIRE_HEADER_BYTES], struct wire_head
     header->lane = (enum wire_lane)take(&bytes, 1);
     header->length = (uint32_t)take(&bytes, 4);
     header->value = take(&bytes, 8);
-    if (magic != PROTOCOL_MAGIC || header->lane >= LANE_COUNT || header->length > WIRE_MAX_PAYLOAD)
+    if (!take_signature(&bytes, &header->call) || magic != PROTOCOL_MAGIC ||
+        header->lane >= LANE_COUNT || header->length > WIRE_MAX_PAYLOAD)
         return false;
     switch (header->kind) {
     case WIRE_HELLO: return header->length == WIRE_HELLO_BYTES;
     case WIRE_STEP: return header->value <= WIRE_MAX_STEP;
+    case WIRE_DISPUTE: return header->length == WIRE_DISAGREEMENT_BYTES;
+    case WIRE_REPORT:
+    case WIRE_AGREED:
     case WIRE_CREDIT: return header->length == 0;
     case WIRE_WELCOME:
     case WIRE_REFUSAL:
@@ -91,6 +121,7 @@ void wire_encode_members(uint8_t *bytes, const struct wire_member *members, int 
         put(&bytes, members[i].host, 8);
         put(&bytes, (uint32_t)members[i].color, 4);
         put(&bytes, (uint32_t)members[i].key, 4);
+        put(&bytes, members[i].strict, 1);
     }
 }
 
@@ -105,6 +136,7 @@ bool wire_decode_members(const uint8_t *bytes, size_t length, struct wire_member
         members[i].host = take(&bytes, 8);
         members[i].color = (int32_t)take(&bytes, 4);
         members[i].key = (int32_t)take(&bytes, 4);
+        members[i].strict = take(&bytes, 1);
     }
     return true;
 }
@@ -127,6 +159,23 @@ bool wire_decode_hello(const uint8_t *bytes, size_t length, struct wire_hello *h
     hello->rank = (int)rank;
     hello->size = (int)size;
     return wire_decode_members(bytes, WIRE_MEMBER_BYTES, &hello->member, 1);
+}
+
+void wire_encode_disagreement(uint8_t bytes[WIRE_DISAGREEMENT_BYTES],
+                              const struct disagreement *disagreement) {
+    put_signature(&bytes, &disagreement->usual);
+    put_signature(&bytes, &disagreement->odd);
+    put(&bytes, (uint32_t)disagreement->usual_ranks, 4);
+}
+
+bool wire_decode_disagreement(const uint8_t *bytes, size_t length,
+                              struct disagreement *disagreement) {
+    if (length != WIRE_DISAGREEMENT_BYTES || !take_signature(&bytes, &disagreement->usual) ||
+        !take_signature(&bytes, &disagreement->odd))
+        return false;
+    uint64_t ranks = take(&bytes, 4);
+    disagreement->usual_ranks = (int)ranks;
+    return ranks <= WIRE_MAX_RANKS;
 }
 
 void wire_encode_id(ncclUniqueId *bytes, const struct wire_id *id) {

@@ -3,15 +3,17 @@
 // range.
 #pragma once
 
-#include "nccl.h"
+#include "strict/signature.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum {
-    WIRE_HEADER_BYTES = 16,
+    WIRE_SIGNATURE_BYTES = 32,
+    WIRE_DISAGREEMENT_BYTES = 2 * WIRE_SIGNATURE_BYTES + 4,
+    WIRE_HEADER_BYTES = 16 + WIRE_SIGNATURE_BYTES,
     WIRE_SECRET_BYTES = 16,
-    WIRE_MEMBER_BYTES = 40,
+    WIRE_MEMBER_BYTES = 41,
     WIRE_HELLO_BYTES = 32 + WIRE_MEMBER_BYTES,
     WIRE_MAX_RANKS = 8192,
     WIRE_MAX_STEP = 128 * 1024,
@@ -33,13 +35,22 @@ enum wire_kind {
     WIRE_STEP,      // value: the bytes of the caller's buffer that the payload stands for
     WIRE_CREDIT,    // value: the steps consumed on the lane so far
     WIRE_MAIL,      // value: the tag
+    // The notices of strict checking.
+    WIRE_REPORT,  // of the call that this rank has come to
+    WIRE_AGREED,  // value: the latest collective that all have reported alike
+    WIRE_DISPUTE, // carries a disagreement. value: whether it is decided
 };
+
+static inline bool wire_is_notice(enum wire_kind kind) {
+    return kind >= WIRE_REPORT;
+}
 
 struct wire_header {
     enum wire_kind kind;
     enum wire_lane lane;
     uint32_t length;
     uint64_t value;
+    struct signature call; // of a step or a report, under strict checking
 };
 
 struct wire_address {
@@ -60,6 +71,7 @@ struct wire_member {
     uint64_t host;
     int32_t color;
     int32_t key;
+    bool strict;
 };
 
 struct wire_hello {
@@ -83,6 +95,11 @@ bool wire_decode_hello(const uint8_t *bytes, size_t length, struct wire_hello *h
 void wire_encode_members(uint8_t *bytes, const struct wire_member *members, int count);
 bool wire_decode_members(const uint8_t *bytes, size_t length, struct wire_member *members,
                          int count);
+
+void wire_encode_disagreement(uint8_t bytes[WIRE_DISAGREEMENT_BYTES],
+                              const struct disagreement *disagreement);
+bool wire_decode_disagreement(const uint8_t *bytes, size_t length,
+                              struct disagreement *disagreement);
 
 void wire_encode_id(ncclUniqueId *bytes, const struct wire_id *id);
 bool wire_decode_id(const ncclUniqueId *bytes, struct wire_id *id);

@@ -6,7 +6,15 @@ INT32, MAX = 2, 2  # as in nccl.h
 LARGE = 1 << 18
 
 
-class Arguments(JobTest):
+class LenientTest(JobTest):
+    """As on NCCL, where a disagreement hangs or goes unnoticed."""
+
+    def setUp(self):
+        super().setUp()
+        self.environment["HANGAR_STRICT"] = 0
+
+
+class Arguments(LenientTest):
     def check(self, culprit, fault, usual, told):
         self.launch_faulty(4, culprit, [fault, "all_reduce"], [usual, "all_reduce"])
         report = self.assert_stall("mismatch", [culprit])
@@ -45,14 +53,14 @@ class Arguments(JobTest):
         self.assert_verdict("mismatch", [3])
 
 
-class Configuration(JobTest):
+class Configuration(LenientTest):
     def test_one_rank_with_another_algorithm(self):
         script = ["init", f"all_reduce count={LARGE}", "hang"]
         self.launch(4, script, NCCL_ALGO=lambda rank: "Tree" if rank == 2 else None)
         self.assert_says(self.assert_stall("config_skew", [2]), "Tree")
 
 
-class Silent(JobTest):
+class Silent(LenientTest):
     def run_with_a_wrong_type(self, steps_after, **variables):
         def script(rank):
             odd = f"all_reduce type={INT32}" if rank == 2 else "all_reduce"
@@ -69,7 +77,7 @@ class Silent(JobTest):
         self.run_with_a_wrong_type(200, HANGAR_HISTORY=64, HANGAR_PROXY=0)
 
 
-class Skips(JobTest):
+class Skips(LenientTest):
     def skip_one(self, culprit, steps_after, **variables):
         def script(rank):
             step = ["all_reduce", "reduce_loss", "reduce_metrics"]
@@ -95,7 +103,7 @@ class Skips(JobTest):
         self.assert_says(self.assert_stall("mismatch", [0]), "reduce_metrics")
 
 
-class PointToPoint(JobTest):
+class PointToPoint(LenientTest):
     def test_a_pair_that_disagrees(self):
         def script(rank):
             transfer = {1: ["send peer=3 count=64"], 3: [f"recv peer=1 count={LARGE}"]}
@@ -126,7 +134,7 @@ class PointToPoint(JobTest):
         self.assert_stall("mismatch", [0, 2])
 
 
-class WrongGroup(JobTest):
+class WrongGroup(LenientTest):
     def test_a_subgroup_calls_the_world(self):
         def script(rank):
             last = "reduce_loss comm=0" if rank % 2 else "reduce_loss comm=1"
@@ -160,3 +168,62 @@ class WrongGroup(JobTest):
         report = self.analyze()
         self.assertEqual(report["culprits"], [2])
         self.assert_says(report, "wrong group")
+
+
+class Strict(JobTest):
+    """The reference backend's default: the guilty call fails, and the dump says why."""
+
+    def check(self, size, culprit, fault, usual, subject, culprits=None):
+        def script(rank):
+            steps = [fault if rank == culprit else usual, "all_reduce"]
+            return ["on_error do=exit", "init", *repeat(3, "all_reduce"), *steps]
+
+        self.launch(size, script, HANGAR_TIMEOUT=NEVER, NCCL_DEBUG="WARN")
+        self.assertEqual(self.wait_for_end(), [1] * size)
+        for rank in self.ranks:
+            self.assertRegex(rank.errors, f"disagree on the {subject}: .*#4 .*, but .*#4 ")
+            self.assertEqual(self.dump_of(rank)["communicators"][0]["error"], "ncclInvalidUsage")
+        report = self.assert_verdict("mismatch", culprits or [culprit])
+        self.assertEqual(report["findings"][0]["operation"]["seq"], 4)
+
+    def test_operation(self):
+        self.check(4, 0, "all_to_all", "all_reduce", "operation")
+
+    def test_count(self):
+        self.check(5, 4, f"all_reduce count={LARGE}", "all_reduce", "count")
+
+    def test_type(self):
+        self.check(3, 1, f"all_reduce type={INT32}", "all_reduce", "data type")
+
+    def test_reduction(self):
+        self.check(3, 2, f"reduce_scatter reduction={MAX}", "reduce_scatter", "reduction")
+
+    def test_root(self):
+        self.check(4, 2, "broadcast root=2", "broadcast root=0", "root")
+
+    def test_a_tie(self):
+        self.check(2, 1, "all_gather", "all_reduce", "operation", [0, 1])
+
+    def test_a_pair(self):
+        def script(rank):
+            transfer = {1: ["send peer=3 count=64"], 3: ["recv peer=1 count=65"]}
+            return ["init", "all_reduce", *transfer.get(rank, []), "all_reduce", "hang"]
+
+        self.launch(4, script)
+        self.assert_stall("mismatch", [1, 3])
+        for rank in 1, 3:
+            dump = self.wait_for_dump(self.ranks[rank], "failure")
+            self.assertEqual(dump["communicators"][0]["error"], "ncclInvalidUsage")
+
+    def test_one_rank_with_another_algorithm_is_still_skew(self):
+        script = ["init", f"all_reduce count={LARGE}", "hang"]
+        self.launch(4, script, NCCL_ALGO=lambda rank: "Tree" if rank == 2 else None)
+        self.assert_stall("config_skew", [2])
+
+    def test_a_stalled_rank_has_the_same_victims(self):
+        def script(rank):
+            return ["init", "all_reduce", *([] if rank == 2 else ["broadcast"]), "hang"]
+
+        self.launch(4, script)
+        (finding,) = self.assert_stall("host_stall", [2])["findings"]
+        self.assertEqual(finding["victims"], [3])

@@ -7,6 +7,7 @@ hangar_c_test(reference_results SOURCES test_results.c oracle.c
               LIBRARIES reference_ranks hangar_reference m)
 hangar_c_test(reference_hangs SOURCES test_hangs.c LIBRARIES reference_ranks hangar_reference)
 hangar_c_test(reference_errors SOURCES test_errors.c LIBRARIES reference_ranks hangar_reference)
+hangar_c_test(reference_strict SOURCES test_strict.c LIBRARIES reference_ranks hangar_reference)
 hangar_c_test(reference_lifecycle SOURCES test_lifecycle.c abi_facts.c
               LIBRARIES reference_ranks hangar_reference_static)
 hangar_c_test(reference_internals SOURCES test_internals.c oracle.c

@@ -68,9 +68,10 @@ static bool reap(pid_t *pids, int size) {
     return false;
 }
 
-static void run(int size, bool with_comm, rank_body *body) {
+static void run(int size, bool with_comm, bool strict, rank_body *body) {
     assert_true(size <= MAX_RANKS);
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    setenv("HANGAR_STRICT", strict ? "1" : "0", 1);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(shared != MAP_FAILED);
     pthread_barrierattr_t across_processes;
@@ -98,11 +99,15 @@ static void run(int size, bool with_comm, rank_body *body) {
 }
 
 void ranks_run(int size, rank_body *body) {
-    run(size, true, body);
+    run(size, true, true, body);
 }
 
 void ranks_run_without_comm(int size, rank_body *body) {
-    run(size, false, body);
+    run(size, false, true, body);
+}
+
+void ranks_run_lenient(int size, rank_body *body) {
+    run(size, true, false, body);
 }
 
 void rank_fail(const char *file, int line, const char *what) {

@@ -27,6 +27,8 @@ typedef void rank_body(struct rank *self);
 void ranks_run(int size, rank_body *body);
 // The same, but leaves it to `body` to make a communicator.
 void ranks_run_without_comm(int size, rank_body *body);
+// The same as the first, without strict checking.
+void ranks_run_lenient(int size, rank_body *body);
 
 // Defines a test whose body runs on every rank.
 #define RANKS_TEST_WITH(run, name, size)                                                           \
@@ -37,6 +39,7 @@ void ranks_run_without_comm(int size, rank_body *body);
     }                                                                                              \
     static void name##_body(struct rank *self)
 #define RANKS_TEST(name, size) RANKS_TEST_WITH(ranks_run, name, size)
+#define RANKS_TEST_LENIENT(name, size) RANKS_TEST_WITH(ranks_run_lenient, name, size)
 #define RANKS_TEST_WITHOUT_COMM(name, size) RANKS_TEST_WITH(ranks_run_without_comm, name, size)
 
 // The rest is for use inside a rank.

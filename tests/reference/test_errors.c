@@ -69,7 +69,7 @@ RANKS_TEST(a_death_ends_a_split, 2) {
     CHECK(child == NULL);
 }
 
-RANKS_TEST(types_of_the_same_total_size_mix_silently, 3) {
+RANKS_TEST_LENIENT(types_of_the_same_total_size_mix_silently, 3) {
     static const struct {
         ncclDataType_t type;
         size_t size;
@@ -83,7 +83,7 @@ RANKS_TEST(types_of_the_same_total_size_mix_silently, 3) {
     rank_check_sum(self->comm);
 }
 
-RANKS_TEST(a_short_message_fills_the_start_of_the_buffer, 2) {
+RANKS_TEST_LENIENT(a_short_message_fills_the_start_of_the_buffer, 2) {
     char buffer[] = "........";
     if (self->rank == 0)
         OK(ncclSend("abc", 3, ncclInt8, 1, self->comm, NULL));
@@ -92,7 +92,7 @@ RANKS_TEST(a_short_message_fills_the_start_of_the_buffer, 2) {
     CHECK(self->rank == 0 || strcmp(buffer, "abc.....") == 0);
 }
 
-RANKS_TEST(a_long_message_is_reported_as_truncated, 2) {
+RANKS_TEST_LENIENT(a_long_message_is_reported_as_truncated, 2) {
     char buffer[] = "........";
     if (self->rank == 0) {
         OK(ncclSend("abcdef", 6, ncclInt8, 1, self->comm, NULL));
@@ -103,7 +103,7 @@ RANKS_TEST(a_long_message_is_reported_as_truncated, 2) {
     CHECK(rank_async_error(self->comm) == ncclInvalidUsage);
 }
 
-RANKS_TEST(a_count_mismatch_writes_only_the_callers_buffer, 2) {
+RANKS_TEST_LENIENT(a_count_mismatch_writes_only_the_callers_buffer, 2) {
     int *buffer = rank_buffer(1000 * sizeof *buffer);
     for (int i = 0; i < 1000; i++)
         buffer[i] = 7;

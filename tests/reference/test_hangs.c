@@ -152,7 +152,7 @@ RANKS_TEST(a_send_queues_behind_a_stuck_collective, 2) {
     }
 }
 
-RANKS_TEST(a_receive_that_expects_more_steps_hangs, 2) {
+RANKS_TEST_LENIENT(a_receive_that_expects_more_steps_hangs, 2) {
     if (self->rank == 0)
         OK(send_byte(self));
     expect_abort_to_end(self, recv_large);

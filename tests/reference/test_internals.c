@@ -96,15 +96,18 @@ static void headers_out_of_range_are_rejected(void **state) {
     assert_false(survives_the_wire((struct wire_header){WIRE_STEP, LANE_COUNT}));
     assert_false(survives_the_wire((struct wire_header){WIRE_HELLO, 0, WIRE_HELLO_BYTES - 1}));
     assert_false(survives_the_wire((struct wire_header){WIRE_CREDIT, 0, 1}));
-    assert_false(survives_the_wire((struct wire_header){WIRE_MAIL + 1}));
+    assert_false(survives_the_wire((struct wire_header){WIRE_DISPUTE + 1}));
+    assert_false(
+        survives_the_wire((struct wire_header){WIRE_REPORT, .call.function = FUNCTION_COUNT}));
+    assert_false(survives_the_wire((struct wire_header){WIRE_REPORT, .call.type = ncclNumTypes}));
 }
 
 static void a_damaged_hello_is_rejected_or_in_range(void **state) {
     (void)state;
-    const struct wire_hello sent = {{"secret", 7}, 2, 3, {{4, 80}, 5, 6, -1, -2}};
+    static const struct wire_hello sent = {{"secret", 7}, 2, 3, {{4, 80}, 5, 6, -1, -2, true}};
     uint8_t bytes[WIRE_HELLO_BYTES];
     wire_encode_hello(bytes, &sent);
-    struct wire_hello hello;
+    static struct wire_hello hello; // static, so that the padding is equal too
     assert_false(wire_decode_hello(bytes, sizeof bytes - 1, &hello));
     assert_true(wire_decode_hello(bytes, sizeof bytes, &hello));
     assert_memory_equal(&hello, &sent, sizeof hello);
@@ -164,7 +167,7 @@ RANKS_TEST(a_rank_ignores_strangers, 2) {
     const struct wire_address *address = &self->comm->proxy.mesh.members[self->rank].address;
     int silent = dial(address);
     int babbling = dial(address);
-    const char text[] = "this is no frame of ours";
+    const char text[WIRE_HEADER_BYTES] = "this is no frame of ours";
     CHECK(send(babbling, text, sizeof text, MSG_NOSIGNAL) == sizeof text);
     CHECK(!gets_an_answer(babbling));
     CHECK(!gets_an_answer(pose_as_peer(self, false)));

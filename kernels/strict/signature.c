@@ -1,0 +1,69 @@
+#include "strict/signature.h"
+
+#include "support/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct words {
+    char text[160];
+};
+
+struct signature signature_of(const struct operation *operation, int rank, uint64_t number) {
+    const struct reduction *reduction = &operation->reduction;
+    return (struct signature){
+        .number = number,
+        .count = operation->count,
+        .rank = rank,
+        .peer = operation->peer,
+        .function = operation->function,
+        .type = operation->type,
+        .reduction = reduction->premultiplied ? SIGNATURE_PREMULTIPLIED : reduction->op,
+    };
+}
+
+static const char *role_of_peer(enum function function) {
+    switch (function) {
+    case FUNCTION_SEND: return "to rank";
+    case FUNCTION_RECV: return "from rank";
+    case FUNCTION_BROADCAST:
+    case FUNCTION_REDUCE:
+    case FUNCTION_GATHER:
+    case FUNCTION_SCATTER: return "root";
+    default: return NULL;
+    }
+}
+
+static struct words describe(const struct signature *call) {
+    static const char *const reductions[] = {"ncclSum", "ncclProd", "ncclMax",
+                                             "ncclMin", "ncclAvg",  "PreMulSum"};
+    bool reduces = operation_reduces(&(struct operation){call->function});
+    const char *role = role_of_peer(call->function);
+    char number[24] = "", peer[32] = "";
+    if (call->number)
+        snprintf(number, sizeof number, " #%" PRIu64, call->number);
+    if (role)
+        snprintf(peer, sizeof peer, ", %s %d", role, call->peer);
+    struct words words;
+    snprintf(words.text, sizeof words.text, "%s%s (%" PRIu64 " x %s%s%s%s)",
+             operation_function_name(call->function), number, call->count,
+             call->type == ncclUint8 ? "ncclUint8" : operation_type_name(call->type),
+             reduces ? ", " : "", reduces ? reductions[call->reduction] : "", peer);
+    return words;
+}
+
+ncclResult_t disagreement_fail(const struct disagreement *disagreement) {
+    static const char *const subjects[] = {
+        [DIFFERS_IN_NOTHING] = "call",       [DIFFERS_IN_OPERATION] = "operation",
+        [DIFFERS_IN_NUMBER] = "sequence",    [DIFFERS_IN_COUNT] = "count",
+        [DIFFERS_IN_TYPE] = "data type",     [DIFFERS_IN_ROOT] = "root",
+        [DIFFERS_IN_REDUCTION] = "reduction"};
+    const struct signature *usual = &disagreement->usual, *odd = &disagreement->odd;
+    char others[32] = "";
+    if (disagreement->usual_ranks > 1)
+        snprintf(others, sizeof others, " and %d more", disagreement->usual_ranks - 1);
+    return FAIL(ncclInvalidUsage,
+                "the ranks disagree on the %s: rank %d called %s, but rank %d%s called %s",
+                subjects[signature_compare(usual, odd)], odd->rank, describe(odd).text, usual->rank,
+                others, describe(usual).text);
+}
