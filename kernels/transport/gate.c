@@ -1,6 +1,7 @@
 #include "transport/gate.h"
 
 #include "support/error.h"
+#include "support/system.h"
 #include "transport/socket.h"
 
 #include <errno.h>
@@ -8,15 +9,9 @@
 #include <string.h>
 
 enum {
-    PATIENCE_SECONDS = 3,
+    PATIENCE_US = 3000000,
     RECHECK_MS = 500,
 };
-
-static time_t now_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
 
 static void dismiss(struct visitor *visitor) {
     frame_reader_clear(&visitor->reader);
@@ -66,7 +61,7 @@ static ncclResult_t accept_visitors(struct gate *gate) {
     while (gate->visitor_count < GATE_MAX_VISITORS) {
         int fd = socket_accept(gate->listener);
         if (fd >= 0) {
-            gate->visitors[gate->visitor_count++] = (struct visitor){fd, now_seconds()};
+            gate->visitors[gate->visitor_count++] = (struct visitor){fd, system_now_us()};
         } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
             // The listener would stay readable, and the peer would wait for good.
             error_record("cannot accept a peer: %s", strerror(errno));
@@ -88,7 +83,7 @@ ncclResult_t gate_serve(struct gate *gate, const struct pollfd *fds, gate_admit 
         struct visitor *visitor = &gate->visitors[i];
         if (fds[1 + i].revents && hear(gate, visitor, admit, owner))
             continue;
-        if (full && now_seconds() - visitor->arrival >= PATIENCE_SECONDS)
+        if (full && system_now_us() - visitor->arrival_us >= PATIENCE_US)
             dismiss(visitor);
         else
             gate->visitors[kept++] = *visitor;

@@ -5,7 +5,6 @@
 #include "transport/frame.h"
 
 #include <poll.h>
-#include <time.h>
 
 enum {
     GATE_MAX_VISITORS = 64,
@@ -14,7 +13,7 @@ enum {
 
 struct visitor {
     int fd;
-    time_t arrival;
+    uint64_t arrival_us;
     struct frame_reader reader;
 };
 
