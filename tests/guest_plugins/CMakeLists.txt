@@ -9,4 +9,5 @@ endforeach()
 add_executable(event_source event_source.c)
 target_link_libraries(event_source PRIVATE hangar_abi ${CMAKE_DL_LIBS})
 
-hangar_python_test(guest_plugins)
+hangar_python_test(guest_events)
+hangar_python_test(guest_jobs)
