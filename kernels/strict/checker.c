@@ -54,14 +54,14 @@ void checker_clear(struct checker *checker, const struct mesh *mesh) {
 void checker_sign(struct checker *checker, const struct mesh *mesh,
                   const struct operation *operation, struct check *check) {
     bool alone = operation_is_p2p(operation) ? operation->peer == mesh->rank : mesh->size == 1;
-    *check = (struct check){.cleared = !checker->peers || alone};
-    if (check->cleared)
+    *check = (struct check){.cleared = true};
+    if (!checker->peers || alone)
         return;
     struct checked_peer *peer = &checker->peers[operation->peer];
     uint64_t *count = operation->function == FUNCTION_SEND   ? &peer->sends
                       : operation->function == FUNCTION_RECV ? &peer->receives
                                                              : &checker->collectives;
-    check->signature = signature_of(operation, mesh->rank, ++*count);
+    *check = (struct check){signature_of(operation, mesh->rank, ++*count)};
 }
 
 static bool has_passed(struct checker *checker, uint64_t deadline_us) {
