@@ -48,6 +48,8 @@ static struct hg_op op_from(const char *function, size_t count, const char *type
     struct hg_op op = {.kind = value_of(&kinds, &hg_kinds, function, NULL),
                        .type = value_of(&types, &hg_types, type, "nccl"),
                        .count = count};
+    if (!op.type && type) // NCCL has a name for every type but this one
+        op.type = HG_UINT8;
     if (!hg_moves_data(op.kind))
         op.kind = HG_KIND_UNKNOWN;
     op.peer = hg_has_root(op.kind) || hg_is_p2p(op.kind) ? peer : -1;

@@ -6,6 +6,7 @@ from formats import rows
 from jobs import NEVER, PRELOAD, PROGRAMS, JobTest
 
 COLL, P2P, PROXY_OP, PROXY_STEP = (1 << bit for bit in (1, 2, 3, 4))
+UINT8 = 1  # as in nccl.h
 
 
 class Plugin(JobTest):
@@ -42,6 +43,13 @@ class Plugin(JobTest):
 
     def test_version_6(self):
         self.check(6)
+
+    def test_the_type_that_nccl_has_no_name_for(self):
+        script = ["init", f"all_reduce type={UINT8}", "destroy"]
+        program = PROGRAMS / "scripted_rank_static"
+        ranks = self.launch(2, script, program=program, HANGAR_TIMEOUT=NEVER)
+        self.wait_for_success()
+        self.assertEqual([op["type"] for op in rows(self.dump_of(ranks[0]))], ["uint8"])
 
     def test_proxy_events_are_not_asked_for_when_off(self):
         self.assertEqual(int(self.drive(5, HANGAR_PROXY=0)[0].output), COLL | P2P)
