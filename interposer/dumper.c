@@ -3,6 +3,7 @@
 #include "caller_state.h"
 #include "comms.h"
 #include "complaints.h"
+#include "errands.h"
 #include "gpu/cupti.h"
 #include "gpu/poller.h"
 #include "hangar.h"
@@ -14,7 +15,6 @@
 #include "tidy.h"
 
 #include <json-c/json.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,14 +37,13 @@ enum {
     TASKS,
 };
 
-// What other threads share with the dumping one.
+_Static_assert((int)TASKS <= (int)HG_MAX_ERRANDS, "every task needs a place");
+
+static struct hg_errands errands;
+
+// What other threads tell the dumping one, and hear back.
 static struct {
-    sem_t wakeups;
-    uint64_t asked[TASKS], served[TASKS];
-    bool succeeded[TASKS];
-    uint64_t finished;    // tasks so far
-    uint64_t given_up_on; // the number of the task that somebody last gave up on, from 1
-    bool stalled;         // the watchdog's latest word
+    bool stalled; // the watchdog's latest word
     uint64_t usual_pause_us;
     pthread_mutex_t call_lock;
     uint32_t call_comm;
@@ -55,37 +54,20 @@ static struct hg_activity *sample;
 static uint64_t sampled_us, signal_dumped_us;
 static bool alarm_is_written;
 
-static uint64_t ask(int task) {
-    uint64_t ticket = HG_ADD(desk.asked[task], 1);
-    sem_post(&desk.wakeups);
-    return ticket;
+static void ask(int task) {
+    hg_errand_ask(&errands, task);
 }
 
-static bool is_stuck(void) {
-    return HG_LOAD(desk.given_up_on) > HG_LOAD(desk.finished);
-}
-
-// Time in which the whole process stood still does not count against the thread. A job that aborts
-// many communicators does not wait for each.
 static bool ask_and_wait(int task, uint64_t patience_us) {
-    uint64_t ticket = ask(task), waited_us = 0;
-    while (HG_LOAD(desk.served[task]) < ticket && !is_stuck() && waited_us < patience_us) {
-        uint64_t before_us = hg_clock_us(CLOCK_MONOTONIC);
-        hg_sleep_us(HG_MS);
-        waited_us += HG_MIN(hg_clock_us(CLOCK_MONOTONIC) - before_us, 10 * HG_MS);
-    }
-    uint64_t under_way = HG_LOAD(desk.finished) + 1;
-    bool done = HG_LOAD(desk.served[task]) >= ticket;
-    if (!done)
-        HG_STORE(desk.given_up_on, under_way);
-    if (!done && task == TASK_MAKE_RING)
+    enum hg_errand_result result = hg_errand_await(&errands, task, patience_us);
+    if (result == HG_ERRAND_OVERDUE && (task == TASK_MAKE_RING || task == TASK_STOP))
         hg_complain(HG_RING_TROUBLE,
                     "HANGAR_RING_DIR does not answer. This process is not recorded.");
-    else if (!done)
+    else if (result == HG_ERRAND_OVERDUE)
         hg_complain(HG_FOLDER_TROUBLE,
                     "the dump folder does not answer. Use `hangar dump --dir` on this node.");
     hg_print_complaints();
-    return done && HG_LOAD(desk.succeeded[task]);
+    return result == HG_ERRAND_DONE;
 }
 
 void hg_dump_soon(enum hg_trigger trigger) {
@@ -121,8 +103,8 @@ void hg_recover_soon(uint64_t usual_pause_us) {
 }
 
 void hg_dumper_tick(void) {
-    if (HG_LOAD(desk.asked[HG_ON_SIGNAL]) != HG_LOAD(desk.served[HG_ON_SIGNAL]))
-        sem_post(&desk.wakeups);
+    if (hg_errand_is_pending(&errands, HG_ON_SIGNAL))
+        hg_errands_wake(&errands);
 }
 
 static void take_sample(struct hg_ring *ring) {
@@ -153,8 +135,9 @@ static bool write_dump(struct hg_ring *ring, enum hg_trigger trigger) {
                                       .only_comm =
                                           trigger == HG_ON_CALL ? HG_LOAD(desk.call_comm) : 0};
     if (!hg_dump_tidily(ring, &request, &error)) {
-        bool same_cause = hg_ends_with(error.text, strerror(EMFILE)); // as kept the ring in memory
-        if (ring->fd < 0)
+        // These have cost a warning about the ring already.
+        bool same_cause = hg_ring_was_lost() || hg_ends_with(error.text, strerror(EMFILE));
+        if (ring->fd < 0 || hg_ring_was_lost())
             hg_complain(same_cause ? HG_RING_TROUBLE : HG_FOLDER_TROUBLE, "%s.", error.text);
         else
             hg_complain(HG_FOLDER_TROUBLE, "%s. The evidence stays in %s for `hangar dump`.",
@@ -219,7 +202,8 @@ static void listen_in_pause(struct hg_ring *ring) {
 static void find_folder(struct hg_ring *ring) {
     char real[PATH_MAX];
     hg_absolute_path(hg_settings()->dir, real, sizeof real);
-    if (!is_stuck()) // by now the job may have gone on, and changed its working folder
+    // Once the job has gone on without us, it may have changed its working folder.
+    if (!hg_errands_are_stuck(&errands))
         memcpy(ring->header->dump_dir, real, strlen(real) + 1);
 }
 
@@ -228,11 +212,18 @@ static void *sweep(void *ring) {
     return NULL;
 }
 
-static bool serve(struct hg_ring *ring, int task) {
+static bool serve(void *context, int task) {
+    struct hg_ring *ring = context;
+    if (hg_ring_was_lost())
+        return false;
     switch (task) {
     case HG_ON_WATCHDOG: raise_alarm(ring); break;
     case HG_ON_RECOVERY: withdraw_alarm(ring); break;
     case HG_ON_SIGNAL:
+        inspect(ring);
+        write_dump(ring, task);
+        signal_dumped_us = hg_clock_us(CLOCK_MONOTONIC);
+        break;
     case HG_ON_CALL: inspect(ring); return write_dump(ring, task);
     case HG_ON_ERROR:
     case HG_ON_ABORT: return dump_failure(ring, task);
@@ -253,7 +244,7 @@ static bool serve(struct hg_ring *ring, int task) {
         if (hg_clear_earlier_attempts(ring))
             hg_start_thread_with("hangar-sweep", sweep, ring);
         break;
-    default:
+    case TASK_STOP:
         if (ring->header)
             hg_ring_remove(ring, "");
     }
@@ -261,41 +252,31 @@ static bool serve(struct hg_ring *ring, int task) {
 }
 
 static bool is_due(int task) {
-    uint64_t now_us = hg_clock_us(CLOCK_MONOTONIC);
-    bool exiting = HG_LOAD(desk.asked[HG_ON_EXIT]);
-    if (task == HG_ON_SIGNAL && now_us - signal_dumped_us < SIGNAL_GAP_US && !exiting)
-        return false;
     if (task == HG_ON_EXIT) // so that even a short-lived attempt clears up after the one before
-        return HG_LOAD(desk.asked[TASK_CLEAR]) == desk.served[TASK_CLEAR];
-    // The process is about to end, and would cut off a dump that nobody waits for. Libraries that
-    // are unloaded after us can still hang, though.
-    return !desk.served[HG_ON_EXIT] || (task != HG_ON_RECOVERY && task != HG_ON_SIGNAL);
+        return !hg_errand_is_pending(&errands, TASK_CLEAR);
+    // After the exit dump, the process would end in the middle of another. The watchdog stays on,
+    // because libraries that are unloaded after us can still hang.
+    if (errands.served[HG_ON_EXIT])
+        return task != HG_ON_RECOVERY && task != HG_ON_SIGNAL;
+    return task != HG_ON_SIGNAL || hg_errand_is_pending(&errands, HG_ON_EXIT) ||
+           hg_clock_us(CLOCK_MONOTONIC) - signal_dumped_us >= SIGNAL_GAP_US;
 }
 
 static void *run(void *ring) {
     hg_leave_descriptor_table();
-    while (!desk.served[TASK_STOP]) {
-        sem_wait(&desk.wakeups);
-        for (int task = 0; task < TASKS; task++) {
-            uint64_t ticket = HG_LOAD(desk.asked[task]);
-            if (ticket == desk.served[task] || !is_due(task))
-                continue;
-            HG_STORE(desk.succeeded[task], !hg_ring_was_lost() && serve(ring, task));
-            if (task == HG_ON_SIGNAL)
-                signal_dumped_us = hg_clock_us(CLOCK_MONOTONIC);
-            HG_ADD(desk.finished, 1);
-            HG_STORE(desk.served[task], ticket);
-        }
-    }
+    while (!errands.served[TASK_STOP])
+        hg_errands_run(&errands, is_due, serve, ring);
     return NULL;
 }
 
 bool hg_dumper_start(struct hg_ring *ring) {
-    memset(&desk, 0, sizeof desk); // a forked child has copied its parent's, in any state
+    // A forked child has copied all this from its parent, in any state.
+    hg_errands_init(&errands);
+    memset(&desk, 0, sizeof desk);
     pthread_mutex_init(&desk.call_lock, NULL);
     sample = NULL;
     alarm_is_written = false;
-    if (sem_init(&desk.wakeups, 0, 0) != 0 || !hg_start_thread_with("hangar-dump", run, ring)) {
+    if (!hg_start_thread_with("hangar-dump", run, ring)) {
         hg_warn("cannot start a thread. This process is not recorded.");
         return false;
     }
@@ -310,10 +291,7 @@ bool hg_dumper_start(struct hg_ring *ring) {
 }
 
 void hg_dumper_stop(void) {
-    if (is_stuck())
-        ask(TASK_STOP);
-    else
-        ask_and_wait(TASK_STOP, PATIENCE_US);
+    ask_and_wait(TASK_STOP, PATIENCE_US);
 }
 
 int hangar_dump(struct ncclComm *comm, char *path, size_t path_size) {

@@ -2,8 +2,8 @@
 
 #include "complaints.h"
 #include "dumper.h"
+#include "liveness.h"
 #include "recorder.h"
-#include "salvage.h"
 #include "threads.h"
 
 #include <stdlib.h>
@@ -36,18 +36,22 @@ static bool may_wait_unseen(const struct hg_ring *ring) {
     return unseen;
 }
 
+static bool is_stuck_beside(const struct alarm *alarm, uint64_t progress_us, uint64_t timeout_us) {
+    return alarm->waiting_since_us && alarm->waiting_since_us + timeout_us <= progress_us;
+}
+
 // The guilty rank often has nothing pending, so silence counts as much as a stuck operation.
 static uint64_t stalled_since(const struct hg_ring *ring, struct alarm *alarm, uint64_t now_us) {
     uint64_t timeout_us = ring->header->process.timeout_us;
-    if (now_us >= alarm->next_scan_us || now_us >= alarm->next_dump_us) {
+    uint64_t progress_us = HG_LOAD(ring->header->process.progress_us);
+    // That progress may be the end of the very operation that the last scan found waiting.
+    if (now_us >= alarm->next_scan_us || now_us >= alarm->next_dump_us ||
+        is_stuck_beside(alarm, progress_us, timeout_us)) {
         alarm->waiting_since_us = hg_ring_waiting_since(ring);
         alarm->may_wait_unseen = may_wait_unseen(ring);
         alarm->next_scan_us = now_us + HG_MIN(timeout_us / 4, HG_SECOND);
     }
-    uint64_t progress_us = HG_LOAD(ring->header->process.progress_us);
-    bool stuck_beside_progress =
-        alarm->waiting_since_us && alarm->waiting_since_us + timeout_us <= progress_us;
-    return stuck_beside_progress ? alarm->waiting_since_us : progress_us;
+    return is_stuck_beside(alarm, progress_us, timeout_us) ? alarm->waiting_since_us : progress_us;
 }
 
 // The second longest pause is the usual one, so that a slow start sets no precedent.

@@ -14,6 +14,6 @@ target_link_libraries(lookups PRIVATE ${CMAKE_DL_LIBS})
 
 hangar_c_test(harmless_kills SOURCES test_kills.c LIBRARIES hangar_trace)
 
-foreach(name antics folders pauses privacy rings soak storms)
+foreach(name alarms antics folders pauses privacy rings soak storms)
   hangar_python_test(harmless_${name})
 endforeach()

@@ -1,10 +1,8 @@
 """Regular pauses stop costing dumps, but a hang in which a peer waits is dumped at once."""
 
 import time
-from types import SimpleNamespace
 
 from harm import UNRULY_RANK, DumpCounter, HarmTest
-from jobs import HANGAR, repeat
 
 TIMEOUT_S = 0.5
 ROUNDS = 40  # more than any test uses
@@ -95,38 +93,16 @@ class Pauses(HarmTest):
         dump = self.dump_of(self.ranks[0])
         self.assertGreater(dump["inspected_us"], dump["process"]["progress_us"])
 
+    def test_the_outdated_dump_of_an_excused_rank_brings_it_no_blame(self):
+        self.launch_nodes()
+        self.pause_until_excused(0)
+        self.resume()
+        self.pause(2 * TIMEOUT_S)
+        self.assertEqual(self.hangar("dump", self.ranks[1].pid).status, 0)
+        self.assert_verdict("healthy", [])
+
     def test_nodes_with_folders_of_their_own_never_hold_back(self):
         self.launch_nodes(hosts=("node0", "node1"), folders=("dumps", "other"))
         for _ in range(7):
             self.assertGreater(self.pause(2.5 * TIMEOUT_S)[0], 0)
             self.resume()
-
-
-class Supervised(HarmTest):
-    def test_hangar_run_honours_the_excuse(self):
-        dumps = DumpCounter(self, self.dump_folder)
-        steps = ["init", *repeat(4, f"sleep ms={LONG_PAUSE_S * 1000:.0f}", "all_reduce")]
-        steps += ["mark name=learned", "await name=go"]
-        steps += [*repeat(4, "all_reduce", f"sleep ms={TIMEOUT_S * 2000:.0f}"), "all_reduce"]
-        command = [HANGAR, "run", "--timeout", TIMEOUT_S, "--", UNRULY_RANK, *steps]
-        supervisor = self.start_rank(0, 1, *command, LD_PRELOAD=None)
-        self.wait_for_mark("learned")
-        (ring,) = self.rings()
-        rank = SimpleNamespace(pid=int(ring.name.split("-")[0]))
-        before = dumps.of(rank)
-        self.mark("go")
-        self.wait_for_success(supervisor)
-        self.assertLessEqual(dumps.of(rank) - before, 3)  # a late recovery, and the exit
-
-
-class OneLongStall(HarmTest):
-    def test_its_dumps_come_ever_more_rarely(self):
-        dumps = DumpCounter(self, self.dump_folder)
-        rank = self.launch_one("init", "hang", HANGAR_TIMEOUT="50ms")
-
-        def silence_us():
-            dump = self.dump_of(rank)
-            return dump["time_us"] - dump["process"]["progress_us"] if dump else 0
-
-        self.wait_until(lambda: silence_us() > 1e6, "a late dump")
-        self.assertLessEqual(dumps.of(rank), 7)  # at 50, 200, 800 and 3,200 ms, and two at start-up

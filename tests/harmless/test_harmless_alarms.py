@@ -1,0 +1,58 @@
+"""Stalls and pauses cost no more dumps than they need."""
+
+from types import SimpleNamespace
+
+from harm import UNRULY_RANK, DumpCounter, HarmTest
+from jobs import HANGAR, repeat
+
+TIMEOUT_S, LONG_PAUSE_S = 0.5, 2.0
+
+
+class Supervised(HarmTest):
+    def test_hangar_run_honours_the_excuse(self):
+        dumps = DumpCounter(self, self.dump_folder)
+        steps = ["init", *repeat(4, f"sleep ms={LONG_PAUSE_S * 1000:.0f}", "all_reduce")]
+        steps += ["mark name=learned", "await name=go"]
+        steps += [*repeat(4, "all_reduce", f"sleep ms={TIMEOUT_S * 2000:.0f}"), "all_reduce"]
+        command = [HANGAR, "run", "--timeout", TIMEOUT_S, "--", UNRULY_RANK, *steps]
+        supervisor = self.start_rank(0, 1, *command, LD_PRELOAD=None)
+        self.wait_for_mark("learned")
+        (ring,) = self.rings()
+        rank = SimpleNamespace(pid=int(ring.name.split("-")[0]))
+        before = dumps.of(rank)
+        self.mark("go")
+        self.wait_for_success(supervisor)
+        self.assertLessEqual(dumps.of(rank) - before, 3)  # a late recovery, and the exit
+
+
+class Stalls(HarmTest):
+    def test_the_end_of_a_wait_raises_no_new_alarm(self):
+        def script(rank):
+            steps = [[*[f"await name=go{n}"] * rank, "all_reduce"] for n in range(4)]
+            return ["init", *sum(steps, [])]
+
+        dumps = DumpCounter(self, self.dump_folder)
+        waiter, _ = self.launch(2, script, HANGAR_TIMEOUT=1.6)
+        for number in range(4):
+
+            def is_waiting(seq=number + 1):
+                dump = self.dump_of(waiter) or {"trigger": None}
+                waits = [op.get("seq") for op in dump.get("pending", [])]
+                return dump["trigger"] == "watchdog" and waits == [seq] and dump
+
+            dump = self.wait_until(is_waiting, "the next alarm")
+            self.assertGreaterEqual(dump["time_us"] - dump["process"]["progress_us"], 1.5e6)
+            self.mark(f"go{number}")
+        self.wait_for_success()
+        self.assertLessEqual(dumps.of(waiter), 2 * 4 + 1)
+
+    def test_a_long_ones_dumps_come_ever_more_rarely(self):
+        dumps = DumpCounter(self, self.dump_folder)
+        rank = self.launch_one("init", "hang", HANGAR_TIMEOUT="50ms")
+
+        def silence_us():
+            dump = self.dump_of(rank)
+            return dump["time_us"] - dump["process"]["progress_us"] if dump else 0
+
+        self.wait_until(lambda: silence_us() > 1e6, "a late dump")
+        self.assertLessEqual(dumps.of(rank), 7)  # at 50, 200, 800 and 3,200 ms, and two at start-up
