@@ -25,6 +25,7 @@ bench: all
 
 package: all
 	cpack --config $(BUILD)/CPackConfig.cmake -B dist
+	rm -rf dist/_CPack_Packages
 
 lint:
 	scripts/install-packages lint

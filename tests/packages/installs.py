@@ -44,9 +44,14 @@ class InstallTest(JobTest):
 
     def pack(self, generator: str, pattern: str) -> Path:
         configuration = BUILD / "CPackConfig.cmake"
-        self.tool(CACHE["CMAKE_CPACK_COMMAND"], "--config", configuration, "-G", generator)
+        cpack = CACHE["CMAKE_CPACK_COMMAND"], "--config", configuration, "-G", generator
+        self.tool("sh", "-c", 'umask 077 && exec "$@"', "sh", *cpack)
         [package] = self.folder.glob(pattern)
         return package
+
+    def assert_open_to_all(self, listing: str):
+        modes = {line.split()[0] for line in listing.splitlines()}
+        self.assertEqual(modes - {"lrwxrwxrwx"}, {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"})
 
     def new_environment(self) -> Path:
         self.tool(sys.executable, "-m", "venv", "environment")

@@ -22,6 +22,7 @@ class Deb(InstallTest):
         self.assertIn("libc6 (>=", depends)
         for name in STATIC | {"nccl"}:
             self.assertNotIn(name, depends)
+        self.assert_open_to_all(self.tool("dpkg-deb", "--contents", self.package))
         self.tool("dpkg-deb", "--extract", self.package, "root")
         self.assert_works(self.folder / "root/usr")
 

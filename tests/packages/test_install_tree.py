@@ -14,7 +14,7 @@ class Moved(InstallTest):
 
     def test_the_tarball(self):
         tarball = self.pack("TGZ", f"hangar-{VERSION}-linux-*.tar.gz")
-        self.tool("tar", "-xf", tarball)
+        self.assert_open_to_all(self.tool("tar", "-xvvf", tarball))
         unpacked = self.folder / tarball.name.removesuffix(".tar.gz")
         self.assert_works(unpacked.rename(self.folder / "moved"))
 
