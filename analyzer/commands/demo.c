@@ -162,4 +162,5 @@ const struct hg_command hg_demo_command = {
     (const struct hg_option[]){{"dir", "FOLDER", "Keep the dumps there", "HANGAR_DIR"},
                                {"rank", "N", "The guilty rank; by default a random one"},
                                {0}},
-    .run = demo};
+    .run = demo,
+    .choices = "host_stall mismatch deadlock dead frozen exited init_stall healthy"};

@@ -3,32 +3,20 @@
 
 #include <string.h>
 
-typedef bool ring_test(const struct hg_ring_header *header, const void *wanted);
-
-static bool has_pid(const struct hg_ring_header *header, const void *pids) {
-    return hg_ranks_have(pids, header->process.pid);
+static bool has_pid(const struct hg_node_ring *entry, const void *pids) {
+    return hg_ranks_have(pids, entry->ring.header->process.pid);
 }
 
-static bool dumps_into(const struct hg_ring_header *header, const void *dir) {
+static bool dumps_into(const struct hg_node_ring *entry, const void *dir) {
+    const struct hg_ring_header *header = entry->ring.header;
     return strncmp(header->dump_dir, dir, sizeof header->dump_dir) == 0;
 }
 
-static size_t count_rings(const hg_node_rings *rings, ring_test *test, const void *wanted) {
+static size_t count_rings(const hg_node_rings *rings, hg_ring_test *test, const void *wanted) {
     size_t count = 0;
     HG_EACH(entry, *rings)
-        count += test(entry->ring.header, wanted);
+        count += test(entry, wanted);
     return count;
-}
-
-static void keep_only(hg_node_rings *rings, ring_test *test, const void *wanted) {
-    size_t kept = 0;
-    HG_EACH(entry, *rings) {
-        if (test(entry->ring.header, wanted))
-            rings->items[kept++] = *entry;
-        else
-            hg_ring_close(&entry->ring);
-    }
-    rings->count = kept;
 }
 
 static bool select_rings(hg_node_rings *rings, const hg_ranks *pids, const char *dir) {
@@ -42,10 +30,10 @@ static bool select_rings(hg_node_rings *rings, const hg_ranks *pids, const char 
         }
     }
     if (pids->count)
-        keep_only(rings, has_pid, pids);
+        hg_keep_rings(rings, has_pid, pids);
     else if (dir &&
              count_rings(rings, dumps_into, dir)) // keeps other jobs out of this one's folder
-        keep_only(rings, dumps_into, dir);
+        hg_keep_rings(rings, dumps_into, dir);
     else if (!rings->count)
         hg_warn("no recorded process was found on this node. A clean exit leaves its dump and no "
                 "ring.");

@@ -47,6 +47,17 @@ void hg_close_node(hg_node_rings *rings) {
     *rings = (hg_node_rings){0};
 }
 
+void hg_keep_rings(hg_node_rings *rings, hg_ring_test *test, const void *wanted) {
+    size_t kept = 0;
+    HG_EACH(entry, *rings) {
+        if (test(entry, wanted))
+            rings->items[kept++] = *entry;
+        else
+            hg_ring_close(&entry->ring);
+    }
+    rings->count = kept;
+}
+
 static bool can_answer(struct hg_node_ring *entry) {
     entry->fate = hg_observe(&entry->ring);
     return entry->fate != HG_FROZEN && !hg_is_gone(&entry->ring);

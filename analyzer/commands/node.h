@@ -20,6 +20,10 @@ bool hg_open_node(const struct hg_settings *settings, const char *run_id, bool w
                   hg_node_rings *rings);
 void hg_close_node(hg_node_rings *rings);
 
+// Closes the others.
+typedef bool hg_ring_test(const struct hg_node_ring *entry, const void *wanted);
+void hg_keep_rings(hg_node_rings *rings, hg_ring_test *test, const void *wanted);
+
 // Asks the running ones for fresh stacks, dumps all, and removes the rings of those that are gone.
 // `dir` may be NULL for each one's own folder. Prints each path to `log` unless that is NULL.
 bool hg_dump_node(hg_node_rings *rings, const char *dir, FILE *log);

@@ -150,7 +150,7 @@ static void supervise(struct run *run) {
     }
     // A launcher sends SIGTERM to the rest once one part has failed, which must not cost the dumps.
     for (size_t i = 0; i < HG_COUNT(forwarded); i++)
-        if (forwarded[i] != SIGTERM || !supervisor->inside)
+        if (forwarded[i] != SIGTERM || !supervisor->place.inside)
             signal(forwarded[i], SIG_DFL);
     announce(run, hg_supervisor_finish(supervisor, told_to_stop));
     signal(SIGTERM, SIG_DFL);
@@ -204,7 +204,8 @@ const struct hg_command hg_run_command = {
     (const struct hg_option[]){
         {"dir", "FOLDER", "Where dumps go", "HANGAR_DIR"},
         {"timeout", "TIME", "How long without progress is a stall", "HANGAR_TIMEOUT"},
-        {"backend", "NAME", "nccl, reference or a library's path", "HANGAR_BACKEND"},
+        {"backend", "NAME", "nccl, reference or a library's path", "HANGAR_BACKEND",
+         "nccl reference"},
         {"on-hang", "COMMAND", "Shell command that gets the JSON report as input",
          "HANGAR_ON_HANG"},
         {"kill-after", "TIME", "End a job that stays hung this much longer", "HANGAR_KILL_AFTER"},

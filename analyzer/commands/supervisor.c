@@ -1,9 +1,7 @@
 #include "supervisor.h"
 
 #include "command.h"
-#include "identity.h"
 #include "model/nodes.h"
-#include "read/readers.h"
 #include "run/environment.h"
 #include "signature.h"
 
@@ -35,35 +33,12 @@ static uint64_t now(void) {
     return hg_clock_us(CLOCK_MONOTONIC);
 }
 
-// Supervisors that are to act differently each have their say.
-static void learn_launch(struct hg_supervisor *s, const struct hg_process *process) {
-    uint64_t duties = hg_mix(s->settings.kill_after_us, s->settings.on_hang[0] != '\0');
-    uint64_t key = hg_hash_bytes(hg_mix(duties, (uint64_t)process->world_size), process->launch,
-                                 strnlen(process->launch, sizeof process->launch));
-    s->world_size = process->world_size;
-    s->nested |=
-        process->run[0] && strncmp(process->run, s->settings.run_id, sizeof process->run) != 0;
-    if (key == s->floor.key)
-        return;
-    hg_leave_floor(&s->floor);
-    s->floor.key = key;
-    s->floor.detours = 0;
-}
-
 bool hg_supervisor_prepare(struct hg_supervisor *s) {
-    if (!hg_command_settings(&s->settings))
+    if (!hg_command_settings(&s->settings) || !hg_enter_job_environment(&s->settings))
         return false;
-    s->nested = s->settings.run_id[0] != '\0';
-    if (!hg_enter_job_environment(&s->settings))
-        return false;
-    struct hg_process own = {0};
-    hg_read_launch(&own);
-    s->inside = own.rank >= 0 && own.world_size > 1;
-    s->first = own.rank <= 0;
-    s->floor = (struct hg_floor){s->settings.dir, s->settings.run_id};
+    hg_find_place(&s->place, &s->settings);
     s->arrivals.dir = s->settings.dir;
-    learn_launch(s, &own);
-    if (s->first)
+    if (s->place.first)
         hg_poll_arrivals(&s->arrivals);
     hg_skip_arrivals(&s->arrivals);
     return true;
@@ -71,27 +46,8 @@ bool hg_supervisor_prepare(struct hg_supervisor *s) {
 
 static void open_rings(struct hg_supervisor *s, hg_node_rings *rings) {
     hg_open_node(&s->settings, s->settings.run_id, false, rings);
-    const struct hg_process *latest = NULL;
-    HG_EACH(entry, *rings) {
-        if (!latest || entry->ring.header->process.started_us > latest->started_us)
-            latest = &entry->ring.header->process;
-    }
-    if (latest)
-        learn_launch(s, latest);
+    hg_learn_from_rings(&s->place, rings);
     s->has_rings = rings->count > 0;
-    s->most_rings = HG_MAX(s->most_rings, rings->count);
-}
-
-static bool may_have_company(const struct hg_supervisor *s) {
-    return s->nested || s->world_size > (int)HG_MAX(s->most_rings, 1);
-}
-
-static bool has_floor(const struct hg_supervisor *s) {
-    return s->floor.held || !may_have_company(s);
-}
-
-static bool take_floor(struct hg_supervisor *s) {
-    return has_floor(s) || hg_take_floor(&s->floor, s->settings.timeout_us + LONGEST_FOLLOWING_US);
 }
 
 static void forget_diagnosis(struct hg_supervisor *s) {
@@ -101,29 +57,12 @@ static void forget_diagnosis(struct hg_supervisor *s) {
     s->diagnosed = false;
 }
 
-// The folder may also hold earlier runs, and other nodes' parts of this one.
-static int latest_own_attempt(struct hg_supervisor *s) {
-    hg_attempts attempts = hg_find_attempts(&s->dossier);
-    int latest = 0;
-    HG_EACH(attempt, attempts) {
-        HG_EACH(evidence, attempt->processes) {
-            if (hg_is_within_run((*evidence)->snapshot.process.run, s->settings.run_id))
-                latest = (int)(attempt - attempts.items) + 1;
-        }
-    }
-    hg_attempts_free(&attempts);
-    return latest;
-}
-
 static void look(struct hg_supervisor *s) {
-    struct hg_error error;
     uint64_t began_us = now(), mark = s->outlook.mark;
     forget_diagnosis(s);
     hg_poll_arrivals(&s->arrivals);
     hg_skip_arrivals(&s->arrivals);
-    hg_read_paths(&(char *){s->settings.dir}, 1, &s->dossier);
-    int attempt = latest_own_attempt(s);
-    s->diagnosed = attempt && hg_analyze(&s->dossier, attempt, &s->analysis, &error);
+    s->diagnosed = hg_analyze_run(&s->settings, &s->dossier, &s->analysis);
     s->outlook = s->diagnosed ? hg_assess(&s->analysis) : (struct hg_outlook){0};
     s->needs_look = false;
     s->next_look_us = now() + (now() - began_us);
@@ -131,13 +70,13 @@ static void look(struct hg_supervisor *s) {
         s->quiet_since_us = now();
     if (!s->diagnosed)
         return;
-    hg_address_notice(&s->floor, &s->analysis.job);
-    hg_post_notice(&s->floor, &s->analysis.job);
+    hg_address_notice(&s->place.floor, &s->analysis.job);
+    hg_post_notice(&s->place.floor, &s->analysis.job);
 }
 
 static const struct hg_report *if_news(struct hg_supervisor *s) {
     const struct hg_report *report = &s->analysis.report;
-    uint64_t *said = s->floor.notice.said;
+    uint64_t *said = s->place.floor.notice.said;
     uint64_t gist = hg_hash_bytes(report->verdict + 1, report->culprits.items,
                                   report->culprits.count * sizeof(int));
     bool known = report->verdict == HG_HEALTHY;
@@ -148,7 +87,7 @@ static const struct hg_report *if_news(struct hg_supervisor *s) {
     memmove(said + 1, said, (HG_VERDICTS_KEPT - 1) * sizeof *said);
     said[0] = gist;
     s->told_completed_us = s->outlook.completed_us;
-    hg_post_notice(&s->floor, &s->analysis.job);
+    hg_post_notice(&s->place.floor, &s->analysis.job);
     return report;
 }
 
@@ -159,16 +98,16 @@ static void begin_stall(struct hg_supervisor *s) {
 }
 
 static bool has_spoken(const struct hg_supervisor *s) {
-    return s->diagnosed && has_floor(s) && s->floor.notice.said[0];
+    return s->diagnosed && hg_speaks(&s->place) && s->place.floor.notice.said[0];
 }
 
 static void end_stall(struct hg_supervisor *s, bool recovered) {
     if (recovered && has_spoken(s)) {
         hg_warn("the job is moving again.");
-        memset(s->floor.notice.said, 0, sizeof s->floor.notice.said);
-        hg_post_notice(&s->floor, &s->analysis.job);
+        memset(s->place.floor.notice.said, 0, sizeof s->place.floor.notice.said);
+        hg_post_notice(&s->place.floor, &s->analysis.job);
     }
-    hg_leave_floor(&s->floor);
+    hg_leave_floor(&s->place.floor);
     forget_diagnosis(s);
     s->outlook = (struct hg_outlook){0};
     s->stalled_us = s->redump_us = 0;
@@ -177,8 +116,8 @@ static void end_stall(struct hg_supervisor *s, bool recovered) {
 // Whether a later dump of the same stall could say more, as waits grow older.
 static bool is_unsettled(const struct hg_supervisor *s) {
     enum hg_verdict verdict = s->analysis.report.verdict;
-    return has_floor(s) && (!s->diagnosed || verdict == HG_INCONCLUSIVE ||
-                            (verdict >= HG_STRAGGLER && !s->local.silent));
+    return hg_speaks(&s->place) && (!s->diagnosed || verdict == HG_INCONCLUSIVE ||
+                                    (verdict >= HG_STRAGGLER && !s->local.silent));
 }
 
 static void watch_rings(struct hg_supervisor *s) {
@@ -188,7 +127,10 @@ static void watch_rings(struct hg_supervisor *s) {
     s->local = stall;
     bool changed = stall.since_us != before.since_us || stall.running != before.running;
     if (stall.since_us && (changed || (now() >= s->redump_us && is_unsettled(s)))) {
-        hg_dump_node(&rings, NULL, NULL);
+        if (changed && stall.silent)
+            hg_complete_dumps(&rings);
+        else
+            hg_dump_node(&rings, NULL, NULL);
         begin_stall(s);
         s->redump_us =
             now() + HG_MAX(HG_MIN(SILENCE_US, s->settings.timeout_us), 3 * (now() - s->stalled_us));
@@ -197,18 +139,19 @@ static void watch_rings(struct hg_supervisor *s) {
     // A call alone is no recovery: it may only join the others in their wait.
     bool recovered = stall.completed_us > s->told_completed_us;
     if (s->stalled_us && !stall.since_us &&
-        (s->has_rings ? recovered || !has_spoken(s) : !s->first))
+        (s->has_rings ? recovered || !has_spoken(s) : !s->place.first))
         end_stall(s, recovered);
     uint64_t longest_us = s->stalled_us || !s->has_rings ? STALL_PERIOD_US : LONGEST_PAUSE_US;
     s->next_rings_us = now() + HG_MAX(SHORTEST_PAUSE_US, HG_MIN(stall.earliest_us, longest_us));
 }
 
 static uint64_t quiet_needed_us(const struct hg_supervisor *s) {
-    bool sees_all = !s->inside && hg_spread_of(&s->analysis.job) == HG_ONE_NODE && s->has_rings;
+    bool sees_all =
+        !s->place.inside && hg_spread_of(&s->analysis.job) == HG_ONE_NODE && s->has_rings;
     if (s->outlook.from_silence && !sees_all)
         return HG_MAX(SILENCE_US, s->settings.timeout_us / 4);
     // A verdict also changes for a moment while a launcher ends the ranks one by one.
-    return s->outlook.whole && !s->floor.notice.said[0] ? 0 : QUIET_US;
+    return s->outlook.whole && !s->place.floor.notice.said[0] ? 0 : QUIET_US;
 }
 
 static bool secure_dumps(struct hg_supervisor *s) {
@@ -224,7 +167,7 @@ static bool secure_dumps(struct hg_supervisor *s) {
 }
 
 static void end_with_the_others(struct hg_supervisor *s) {
-    uint64_t left_us = hg_elapsed(hg_clock_us(CLOCK_REALTIME), s->floor.notice.ending_us);
+    uint64_t left_us = hg_elapsed(hg_clock_us(CLOCK_REALTIME), s->place.floor.notice.ending_us);
     hg_sleep_us(HG_MIN(left_us, ENDING_NOTICE_US));
     s->must_end = true;
 }
@@ -239,9 +182,9 @@ static void consider_ending(struct hg_supervisor *s) {
         return;
     hg_warn("the job is still hung after --kill-after %s, and is being ended. Its dumps are in %s.",
             hg_say_duration(limit_us).text, s->settings.dir);
-    s->floor.notice.ending_us =
-        hg_clock_us(CLOCK_REALTIME) + (s->floor.held ? ENDING_NOTICE_US : 0);
-    hg_post_notice(&s->floor, &s->analysis.job);
+    s->place.floor.notice.ending_us =
+        hg_clock_us(CLOCK_REALTIME) + (s->place.floor.held ? ENDING_NOTICE_US : 0);
+    hg_post_notice(&s->place.floor, &s->analysis.job);
     end_with_the_others(s);
 }
 
@@ -277,7 +220,7 @@ static void follow(struct hg_supervisor *s) {
 }
 
 static bool watches_folder(const struct hg_supervisor *s) {
-    return s->stalled_us || (s->first && !s->has_rings);
+    return s->stalled_us || (s->place.first && !s->has_rings);
 }
 
 static const struct hg_report *watch_folder(struct hg_supervisor *s) {
@@ -287,11 +230,11 @@ static const struct hg_report *watch_folder(struct hg_supervisor *s) {
         hg_poll_arrivals(&s->arrivals);
         if (!hg_sample_arrivals(&s->arrivals, s->settings.run_id, &stalled))
             return NULL;
-        learn_launch(s, &stalled);
+        hg_learn_from_process(&s->place, &stalled);
         begin_stall(s);
     }
-    bool leads = take_floor(s);
-    if (s->floor.notice.ending_us && now() >= s->next_ending_us && secure_dumps(s))
+    bool leads = hg_ask_to_speak(&s->place);
+    if (s->place.floor.notice.ending_us && now() >= s->next_ending_us && secure_dumps(s))
         end_with_the_others(s);
     else if (leads)
         return lead(s);
@@ -324,7 +267,7 @@ void hg_supervisor_note_exit(struct hg_supervisor *s, pid_t pid, int status) {
 // Other parts of the job may not have ended yet. Their silence then means nothing, nor do the
 // deaths so far if the job is being cancelled.
 static bool is_last_word_sound(const struct hg_supervisor *s, bool cancelled) {
-    bool company = may_have_company(s);
+    bool company = hg_may_have_company(&s->place);
     if (s->outlook.whole && (s->outlook.ended || !company))
         return true;
     return !s->outlook.from_silence && s->analysis.report.verdict != HG_STRAGGLER &&
@@ -339,18 +282,19 @@ const struct hg_report *hg_supervisor_finish(struct hg_supervisor *s, bool cance
     const struct hg_report *report = NULL;
     bool more = !s->must_end && access(s->settings.dir, R_OK) == 0;
     // Those that end while we hold the floor leave their dumps to us.
-    for (int round = 0; more && !report && round < MAX_LAST_LOOKS && take_floor(s); round++) {
+    for (int round = 0; more && !report && round < MAX_LAST_LOOKS && hg_ask_to_speak(&s->place);
+         round++) {
         look(s);
-        if (s->diagnosed && !s->floor.notice.ending_us && is_last_word_sound(s, cancelled))
+        if (s->diagnosed && !s->place.floor.notice.ending_us && is_last_word_sound(s, cancelled))
             report = if_news(s);
-        hg_leave_floor(&s->floor);
-        more = may_have_company(s) && hg_poll_arrivals(&s->arrivals);
+        hg_leave_floor(&s->place.floor);
+        more = hg_may_have_company(&s->place) && hg_poll_arrivals(&s->arrivals);
     }
     return report;
 }
 
 void hg_supervisor_free(struct hg_supervisor *s) {
-    hg_leave_floor(&s->floor);
+    hg_leave_floor(&s->place.floor);
     hg_arrivals_free(&s->arrivals);
     forget_diagnosis(s);
 }

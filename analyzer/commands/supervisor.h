@@ -2,8 +2,8 @@
 #pragma once
 
 #include "run/arrivals.h"
-#include "run/floor.h"
 #include "run/outlook.h"
+#include "run/place.h"
 #include "run/stall.h"
 
 // Times are on CLOCK_MONOTONIC, and 0 means never.
@@ -11,13 +11,7 @@ struct hg_supervisor {
     struct hg_settings settings;
     bool must_end; // --kill-after has run out, and the dumps are safe
 
-    // Its place in the job.
-    bool inside;       // a launcher gave it a rank, as one of several
-    bool first;        // it has no rank but 0, so the job may lie wholly on other nodes
-    bool nested;       // with another `hangar run`
-    int world_size;    // the launcher's
-    size_t most_rings; // that it has seen at once
-    struct hg_floor floor;
+    struct hg_place place;
     struct hg_arrivals arrivals;
 
     bool has_rings;

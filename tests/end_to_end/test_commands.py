@@ -84,8 +84,20 @@ class Run(JobTest):
         self.assertEqual(self.read(path)["process"]["signal"], signal.SIGKILL)
 
     def test_keeps_the_users_preload_and_the_commands_options(self):
-        job = self.hangar("run", "printenv", "--null", "LD_PRELOAD", LD_PRELOAD=REFERENCE)
-        self.assertEqual(job.output, f"{REFERENCE}:{PRELOAD.resolve()}\0")
+        ours = PRELOAD.resolve()
+        for own, combined in (
+            ("libm.so.6", f"libm.so.6:{ours}"),
+            (f"libm.so.6 {REFERENCE}", f"libm.so.6 {ours}:{REFERENCE}"),
+            (f"{ours}:libm.so.6", f"{ours}:libm.so.6"),
+        ):
+            job = self.hangar("run", "printenv", "--null", "LD_PRELOAD", LD_PRELOAD=own)
+            self.assertEqual(job.output, f"{combined}\0")
+
+    def test_records_a_job_that_preloads_its_nccl(self):
+        self.environment["LD_PRELOAD"] = REFERENCE
+        job = self.run_job(2, lambda rank: ["init", "hang" if rank == 1 else "all_reduce"])
+        self.wait_until(lambda: "rank 1 never issued AllReduce #1" in job.errors, "the verdict")
+        self.assertIn("called at scripted_rank", job.errors)  # only the wrappers see that
 
 
 class Demo(JobTest):

@@ -64,7 +64,7 @@ class OpenMpi(ClusterTest):
         for way, preload in (
             (["-x", "OWN"], PRELOAD),
             (["--mca", "mca_base_env_list", "OWN"], PRELOAD),
-            (["-x", "OWN", "-x", f"LD_PRELOAD={REFERENCE}"], f"{REFERENCE}:{PRELOAD}"),
+            (["-x", "OWN", "-x", f"LD_PRELOAD={REFERENCE}"], f"{PRELOAD}:{REFERENCE}"),
         ):
             with self.subTest(way):
                 job = self.on_the_head(HANGAR, "run", "--", *mpirun, *way, show, OWN="kept")

@@ -147,9 +147,9 @@ class NativePrograms(DoctorTest):
         self.assert_check("shim", "problem", "is setuid")
 
     def test_a_preloaded_nccl_that_comes_first(self):
-        self.doctor(SCRIPTED_RANK, LD_PRELOAD=REFERENCE)
+        self.doctor(SCRIPTED_RANK, LD_PRELOAD=f"{REFERENCE}:{PRELOAD}")
         self.assert_check("shim", "warning", f"go to {REFERENCE} first")
-        self.doctor(SCRIPTED_RANK, LD_PRELOAD=f"{PRELOAD}:{REFERENCE}")
+        self.doctor(SCRIPTED_RANK, LD_PRELOAD=REFERENCE)
         self.assert_attaches(REFERENCE)
 
     def test_another_profiler_plugin(self):

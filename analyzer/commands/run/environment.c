@@ -31,6 +31,19 @@ static void set_joined(const char *name, const char *first, const char *between,
     free(value);
 }
 
+// As late as it can be, since a sanitizer's runtime has to come first, but ahead of a preloaded
+// NCCL.
+static char *with_recorder(const char *list, const char *preload) {
+    if (strstr(list, preload))
+        return hg_format("%s", list);
+    const char *nccl = strstr(list, "libnccl.so");
+    if (!nccl)
+        return joined(list, ":", preload);
+    while (nccl > list && !strchr(": ", nccl[-1]))
+        nccl--;
+    return hg_format("%.*s%s:%s", (int)(nccl - list), list, preload, nccl);
+}
+
 static bool set_libraries(const struct hg_settings *settings) {
     char *preload = hg_installed_path(PRELOAD), *reference = hg_installed_path("lib/hangar");
     const char *existing = getenv("LD_PRELOAD"), *backend = settings->backend;
@@ -44,9 +57,10 @@ static bool set_libraries(const struct hg_settings *settings) {
                 backend);
     else
         usable = true;
-    // Last, since a sanitizer's runtime has to come first.
-    if (usable && !(existing && strstr(existing, preload)))
-        set_joined("LD_PRELOAD", existing, ":", preload);
+    char *list = with_recorder(existing ? existing : "", preload);
+    if (usable)
+        setenv("LD_PRELOAD", list, true);
+    free(list);
     // Lets a program that is linked against NCCL start where none is installed.
     if (strcmp(backend, "reference") == 0)
         set_joined("LD_LIBRARY_PATH", reference, ":", getenv("LD_LIBRARY_PATH"));
@@ -173,10 +187,13 @@ void hg_adapt_launcher_command(char **command) {
     if (!hg_starts_with(program, "mpirun") && !hg_starts_with(program, "mpiexec"))
         return;
     char *preload = hg_installed_path(PRELOAD);
-    for (char **word = command; word[0] && word[1]; word++)
-        if (strcmp(word[0], "-x") == 0 && hg_starts_with(word[1], "LD_PRELOAD=") &&
-            !strstr(word[1], preload))
-            word[1] = hg_format("%s:%s", word[1], preload);
+    for (char **word = command; word[0] && word[1]; word++) {
+        if (strcmp(word[0], "-x") != 0 || !hg_starts_with(word[1], "LD_PRELOAD="))
+            continue;
+        char *list = with_recorder(strchr(word[1], '=') + 1, preload);
+        word[1] = hg_format("LD_PRELOAD=%s", list);
+        free(list);
+    }
     for (size_t i = 0; i < hg_setting_count; i++) {
         const char *name = hg_setting_table[i].name, *value = rank_setting(&hg_setting_table[i]);
         if (value && !is_plain(value) && !is_exported(command, name))

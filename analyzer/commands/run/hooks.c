@@ -19,7 +19,7 @@ static FILE *report_file(const struct hg_report *report) {
     if (!file)
         return NULL;
     hg_render_json(file, report);
-    if (fseek(file, 0, SEEK_SET) == 0)
+    if (fflush(file) == 0 && lseek(fd, 0, SEEK_SET) == 0)
         return file;
     fclose(file);
     return NULL;

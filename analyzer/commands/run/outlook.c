@@ -1,6 +1,23 @@
 #include "outlook.h"
 
+#include "environment.h"
+#include "read/readers.h"
 #include "signature.h"
+
+bool hg_analyze_run(struct hg_settings *settings, struct hg_dossier *dossier,
+                    struct hg_analysis *analysis) {
+    hg_read_paths(&(char *){settings->dir}, 1, dossier);
+    hg_attempts attempts = hg_find_attempts(dossier);
+    int latest = 0;
+    HG_EACH(attempt, attempts) {
+        HG_EACH(evidence, attempt->processes) {
+            if (hg_is_within_run((*evidence)->snapshot.process.run, settings->run_id))
+                latest = (int)(attempt - attempts.items) + 1;
+        }
+    }
+    hg_attempts_free(&attempts);
+    return latest && hg_analyze(dossier, latest, analysis, &(struct hg_error){0});
+}
 
 static bool is_alive(const struct hg_rank *rank) {
     return rank->evidence && hg_process_of(rank)->fate <= HG_FROZEN;

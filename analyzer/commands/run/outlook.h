@@ -1,7 +1,12 @@
-// How far a diagnosis of a live job can be trusted yet, and whether that job hangs.
+// The diagnosis of a live job, how far it can be trusted yet, and whether that job hangs.
 #pragma once
 
 #include "diagnose/diagnose.h"
+#include "settings.h"
+
+// Diagnoses this run's latest attempt, among all else that the folder holds. False if it has none.
+bool hg_analyze_run(struct hg_settings *settings, struct hg_dossier *dossier,
+                    struct hg_analysis *analysis);
 
 struct hg_outlook {
     uint64_t mark;         // changes when a rank moves or ends, or one more is heard of

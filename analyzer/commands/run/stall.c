@@ -1,7 +1,12 @@
 #include "stall.h"
 
+#include "dump.h"
+
+#include <unistd.h>
+
 // Ranks that stop this soon after the first are waited for, so that one round of dumps has all.
 #define TOGETHER_US (500 * HG_MS)
+#define WATCHDOG_PATIENCE_US HG_SECOND
 
 struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us) {
     struct hg_stall stall = {.earliest_us = timeout_us};
@@ -36,4 +41,42 @@ struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us) {
         stall.earliest_us =
             hg_elapsed(now_us, (stall.since_us ? progress_us : since_us) + timeout_us);
     return stall;
+}
+
+static uint64_t alarm_us(const struct hg_ring_header *header) {
+    return HG_LOAD(header->process.progress_us) + header->process.timeout_us;
+}
+
+// A watchdog takes the stacks, and then writes.
+static bool lacks_own_dump(const struct hg_node_ring *entry, const void *unused) {
+    (void)unused;
+    const struct hg_ring_header *header = entry->ring.header;
+    if (entry->fate != HG_RUNNING || HG_LOAD(header->inspected_us) < alarm_us(header))
+        return true;
+    char dir[PATH_MAX], path[PATH_MAX];
+    snprintf(dir, sizeof dir, "%.*s", PATH_MAX - 1, header->dump_dir);
+    hg_dump_path(dir, &(struct hg_snapshot){.trigger = HG_ON_WATCHDOG, .process = header->process},
+                 path);
+    return access(path, F_OK) != 0;
+}
+
+static bool is_about_to_dump(struct hg_node_ring *entry) {
+    entry->fate = hg_observe(&entry->ring);
+    return entry->fate == HG_RUNNING && alarm_us(entry->ring.header) <= hg_ring_now(&entry->ring) &&
+           lacks_own_dump(entry, NULL);
+}
+
+static bool needs_dump(const struct hg_node_ring *entry, const void *unused) {
+    return HG_LOAD(entry->ring.header->excused_us) || lacks_own_dump(entry, unused);
+}
+
+void hg_complete_dumps(hg_node_rings *rings) {
+    uint64_t deadline_us = hg_clock_us(CLOCK_MONOTONIC) + WATCHDOG_PATIENCE_US;
+    HG_EACH(entry, *rings) {
+        while (!HG_LOAD(entry->ring.header->excused_us) && is_about_to_dump(entry) &&
+               hg_clock_us(CLOCK_MONOTONIC) < deadline_us)
+            hg_sleep_us(5 * HG_MS);
+    }
+    hg_keep_rings(rings, needs_dump, NULL);
+    hg_dump_node(rings, NULL, NULL);
 }

@@ -12,3 +12,6 @@ struct hg_stall {
 };
 
 struct hg_stall hg_find_stall(const hg_node_rings *rings, uint64_t timeout_us);
+
+// On a silent node each rank's watchdog dumps. This dumps only the rings for which none does.
+void hg_complete_dumps(hg_node_rings *rings);
