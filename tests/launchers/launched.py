@@ -1,6 +1,7 @@
 """Jobs whose ranks a launcher starts, and what `hangar run` says about them."""
 
 import contextlib
+import itertools
 import re
 import shlex
 import signal
@@ -10,6 +11,8 @@ from jobs import HANGAR, SCRIPTED_RANK, JobTest, Process, repeat
 
 ENDED_HANG = 119
 HEALTHY = ["init", *repeat(3, "all_reduce"), "destroy"]
+
+_numbers = itertools.count()
 
 
 def hang_of(culprit: int, fault=("hang",), init="init"):
@@ -44,7 +47,7 @@ def is_gone(pid: int) -> bool:
 
 class LaunchedTest(JobTest):
     def program(self, *lines: str) -> Path:
-        path = self.folder / f"program{len(list(self.folder.glob('program*')))}"
+        path = self.folder / f"program{next(_numbers)}"
         path.write_text("\n".join(["#!/bin/sh", *lines, ""]))
         path.chmod(0o755)
         return path

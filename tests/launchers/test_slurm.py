@@ -28,7 +28,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 KillWait=2
 NodeName=node1 NodeAddr=192.0.2.2 CPUs=8
-PartitionName=all Nodes=node1 Default=YES
+NodeName=spare NodeAddr=192.0.2.3 CPUs=8 State=DOWN
+PartitionName=all Nodes=node1,spare Default=YES
 """
 
 
@@ -51,7 +52,7 @@ class Slurm(ClusterTest):
         self.start(*node, "slurmctld", "-D")
         self.wait_until(lambda: "UP" in self.ask("scontrol", "ping"), "slurmctld")
         self.start(*node, "slurmd", "-D")
-        self.wait_until(lambda: self.ask("sinfo", "-ho", "%t") == "idle", "the node")
+        self.wait_until(lambda: self.ask("sinfo", "-n", "node1", "-ho", "%t") == "idle", "the node")
 
     def log_in(self, *command, **variables):
         return self.start(*self.on_head(), *command, **variables)
@@ -68,7 +69,9 @@ class Slurm(ClusterTest):
         self.assertEqual(verdicts(job), ["host_stall"], job.errors)
         self.assertRegex(job.errors, r"(?s)rank 2 never issued AllReduce #4.*node1")
         self.wait_until_no_rank_is_left()
-        self.wait_until(lambda: self.ask("sinfo", "-ho", "%t") == "idle", "the node to be free")
+        self.wait_until(
+            lambda: self.ask("sinfo", "-n", "node1", "-ho", "%t") == "idle", "the node to be free"
+        )
         self.assert_verdict("host_stall", [2])
 
     def test_inside_srun(self):
@@ -116,16 +119,26 @@ class Slurm(ClusterTest):
         report = self.assert_verdict("host_stall", [1])
         self.assertEqual((report["attempt"], report["attempts"]), (1, 2))
 
-    def test_the_example_submits_a_hung_job_again(self):
+    def submit_example(self, tools: Path) -> str:
+        """Returns what Slurm says of the job that takes the hung one's place."""
         train = self.hang_then_succeed("$ATTEMPT = 2")
         self.wait_for_success(
             self.log_in(
                 *["sbatch", "--nodes=1", "--ntasks-per-node=2", EXAMPLES / "train.sbatch", train],
-                PATH=f"{HANGAR.parent}:{self.environment['PATH']}",
+                PATH=f"{tools}:{self.environment['PATH']}",
                 HANGAR_KILL_AFTER="1s",
             )
         )
         self.wait_for_states("FAILED", "COMPLETED")
+        return self.ask("scontrol", "show", "job", 2)
+
+    def test_the_example_submits_a_hung_job_again(self):
+        self.assertIn("ExcNodeList=(null)", self.submit_example(HANGAR.parent))
         self.assertRegex((self.folder / "slurm-1.out").read_text(), "rank 1 never issued")
-        self.assertIn("ExcNodeList=(null)", self.ask("scontrol", "show", "job", 2))
         self.assertEqual(self.assert_verdict("host_stall", [1])["attempts"], 2)
+
+    def test_the_example_excludes_the_hosts_that_it_is_given(self):
+        # A job on one node has no fault that points at another, so the answer is stood in for.
+        stand_in = self.program('[ "$2" = --bad-hosts ] && exec echo spare', f'exec {HANGAR} "$@"')
+        stand_in.rename(self.folder / "hangar")
+        self.assertIn("ExcNodeList=spare", self.submit_example(self.folder))

@@ -25,8 +25,14 @@ class Restarts:
         )
 
     def kill_rank_1(self):
-        (pid,) = {d["process"]["pid"] for d in self.dumps() if d["process"]["rank"] == 1}
-        os.kill(pid, signal.SIGKILL)
+        """Not at the very timeout, when it is a close call whether it died or stalled."""
+
+        def long_idle():
+            (process,) = [d["process"] for d in self.dumps() if d["process"]["rank"] == 1]
+            idle_us = process["heartbeat_us"] - process["progress_us"]
+            return idle_us > 2 * process["timeout_us"] and process["pid"]
+
+        os.kill(self.wait_until(long_idle, "a second dump"), signal.SIGKILL)
 
     def check(self, job, second: int):
         def blamed():
@@ -54,6 +60,12 @@ class Restarts:
     def test_inside(self):
         run = [HANGAR, "run", "--on-hang", "cat >> reports", "--"]
         self.check(self.start_agent([], [*run, self.worker(2)]), 2)
+
+    def test_inside_a_hang_that_is_ended_brings_a_restart(self):
+        job = self.start_agent([], [HANGAR, "run", "--kill-after", "1s", "--", self.worker(2)])
+        self.wait_for_end(job)
+        self.assertEqual(verdicts(job), ["host_stall"] * 2, job.errors)
+        self.check_folder(2)
 
     def test_a_bare_preload(self):
         job = self.start_agent(["env", f"LD_PRELOAD={PRELOAD}"], [self.worker(0)])
