@@ -2,6 +2,7 @@
 
 #include "command.h"
 #include "model/nodes.h"
+#include "run/descendants.h"
 #include "run/environment.h"
 #include "signature.h"
 
@@ -58,7 +59,7 @@ static void forget_diagnosis(struct hg_supervisor *s) {
 }
 
 static void look(struct hg_supervisor *s) {
-    uint64_t began_us = now(), mark = s->outlook.mark;
+    uint64_t began_us = now(), mark = s->outlook.mark, heard_us = s->outlook.heard_us;
     forget_diagnosis(s);
     hg_poll_arrivals(&s->arrivals);
     hg_skip_arrivals(&s->arrivals);
@@ -68,6 +69,10 @@ static void look(struct hg_supervisor *s) {
     s->next_look_us = now() + (now() - began_us);
     if (s->outlook.mark != mark)
         s->quiet_since_us = now();
+    if (s->outlook.heard_us != heard_us && s->settings.kill_after_us) {
+        free(s->launchers.items);
+        s->launchers = hg_find_launchers();
+    }
     if (!s->diagnosed)
         return;
     hg_address_notice(&s->place.floor, &s->analysis.job);
@@ -172,10 +177,24 @@ static void end_with_the_others(struct hg_supervisor *s) {
     s->must_end = true;
 }
 
+// Ranks that were killed on other nodes leave dumps that look alive. So if anything has ended here
+// that may have been their launcher, they must first dump again.
+static bool is_still_there(struct hg_supervisor *s) {
+    if (s->has_rings)
+        return s->local.silent;
+    hg_ranks launchers = hg_find_launchers();
+    bool there = hg_ranks_include(&launchers, &s->launchers);
+    free(launchers.items);
+    if (!there)
+        s->outlook.hung = false; // until the next look
+    return there;
+}
+
 static void consider_ending(struct hg_supervisor *s) {
     uint64_t limit_us = s->settings.kill_after_us, mark = s->outlook.mark;
-    if (!limit_us || !s->outlook.hung || (s->has_rings && !s->local.silent) ||
-        now() < HG_MAX(s->quiet_since_us + limit_us, s->next_ending_us) || !secure_dumps(s))
+    if (!limit_us || !s->outlook.hung ||
+        now() < HG_MAX(s->quiet_since_us + limit_us, s->next_ending_us) || !is_still_there(s) ||
+        !secure_dumps(s))
         return;
     look(s);
     if (!s->outlook.hung || s->outlook.mark != mark)
@@ -296,5 +315,6 @@ const struct hg_report *hg_supervisor_finish(struct hg_supervisor *s, bool cance
 void hg_supervisor_free(struct hg_supervisor *s) {
     hg_leave_floor(&s->place.floor);
     hg_arrivals_free(&s->arrivals);
+    free(s->launchers.items);
     forget_diagnosis(s);
 }

@@ -26,6 +26,7 @@ struct hg_supervisor {
     uint64_t next_look_us;   // the earliest, so that looks take only a part of the time
     uint64_t next_ending_us; // the earliest
     uint64_t told_completed_us;
+    hg_ranks launchers; // what ran below us when the ranks were last heard of
     bool needs_look;
 
     // The latest diagnosis.

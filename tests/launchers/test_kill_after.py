@@ -23,6 +23,13 @@ class Ends(LaunchedTest):
     def test_with_a_run_for_each_rank(self):
         self.check("host_stall", [4], *self.run_each_rank(6, hang_of(4), "--kill-after", "1s"))
 
+    def test_a_hang_elsewhere_beside_a_scripts_short_lived_helpers(self):
+        launcher = self.launcher(2, self.rank_program(2, hang_of(1)))
+        script = self.program(
+            f"HANGAR_RING_DIR=elsewhere {launcher} &", "while sleep 0.1; do :; done"
+        )
+        self.check("host_stall", [1], self.start(HANGAR, "run", "--kill-after", "1s", script))
+
     def test_a_frozen_rank(self):
         script = hang_of(2, [f"raise signal={signal.SIGSTOP:d}", "all_reduce"])
         self.check("frozen", [2], self.run_job(3, script, *AT_ONCE))

@@ -1,6 +1,6 @@
 """The jobs that `hangar run --kill-after` must leave running."""
 
-from jobs import repeat
+from jobs import HANGAR, repeat
 from launched import ENDED_HANG, LaunchedTest, hang_of, pause_of, verdicts
 
 
@@ -44,6 +44,20 @@ class Spares(LaunchedTest):
         job = self.run_job(2, script, "--kill-after", "2s")
         self.wait_until(self.dumps, "the alarm")
         self.outlast_a_hang(job)
+
+    def test_a_script_that_has_killed_its_hung_job_elsewhere_and_gone_on(self):
+        launcher = self.launcher(2, self.rank_program(2, hang_of(1)))
+        script = self.program(
+            f"HANGAR_RING_DIR=elsewhere {launcher} &",
+            "until [ -e go ]; do sleep 0.02; done",
+            "kill -9 $!",  # its ranks die with it, and leave their last dumps as they were
+            "exec sleep 600",
+        )
+        job = self.start(HANGAR, "run", "--timeout", "2s", "--kill-after", "3s", script)
+        self.wait_for_verdict("host_stall", job)
+        self.mark("go")
+        self.outlast_a_hang(job)
+        self.assertEqual({dump["process"]["fate"] for dump in self.dumps()}, {"running"})
 
     def test_a_job_whose_dumps_cannot_be_written(self):
         self.dump_folder.touch()

@@ -55,3 +55,15 @@ hg_descendants hg_find_descendants(const hg_ranks *spared) {
     free(all.items);
     return found;
 }
+
+hg_ranks hg_find_launchers(void) {
+    hg_ranks pids = {0};
+    hg_descendants all = hg_find_descendants(&pids);
+    HG_EACH(process, all) {
+        if (process->session == getsid(0))
+            *ADD(pids) = process->pid;
+    }
+    free(all.items);
+    hg_ranks_tidy(&pids);
+    return pids;
+}

@@ -13,3 +13,6 @@ typedef HG_ARRAY(struct hg_descendant) hg_descendants;
 // Those that live, parents first. Leaves out the processes and the sessions in `spared`, a tidy
 // set, and all below them. The caller frees the items.
 hg_descendants hg_find_descendants(const hg_ranks *spared);
+
+// The pids of those that are in our own session, as a launcher is and a hook is not. Tidy.
+hg_ranks hg_find_launchers(void);

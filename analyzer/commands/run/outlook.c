@@ -77,6 +77,7 @@ struct hg_outlook hg_assess(const struct hg_analysis *analysis) {
         outlook.whole &= !recovered && !outdated;
         outlook.alarmed |= !recovered;
         outlook.ended = false;
+        outlook.heard_us = HG_MAX(outlook.heard_us, hg_job_time(rank, snapshot->time_us));
         waiting |= is_waiting(snapshot);
         // An outdated dump may be the last word of a node that has since been lost.
         uint64_t rest_us = hg_elapsed(snapshot->process.progress_us, snapshot->time_us);

@@ -11,6 +11,7 @@ bool hg_analyze_run(struct hg_settings *settings, struct hg_dossier *dossier,
 struct hg_outlook {
     uint64_t mark;         // changes when a rank moves or ends, or one more is heard of
     uint64_t completed_us; // the latest completion of a transfer
+    uint64_t heard_us;     // the latest dump of a live rank
     bool whole;            // every rank has a dump from this stall
     bool from_silence;     // the verdict rests on ranks that may simply not have dumped yet
     bool alarmed;          // some live rank's latest dump tells of a stall
