@@ -131,7 +131,8 @@ static void judge(struct census *census, const struct hg_finding *finding) {
     enum hg_confidence needed = kind == HG_MISSING ? HG_MEDIUM : HG_HIGH;
     if (!like_hardware)
         withhold(census, &placed,
-                 hg_words("%s does not point to hardware", hg_name(&hg_verdicts, kind)).text);
+                 hg_words("the verdict %s does not point to hardware", hg_name(&hg_verdicts, kind))
+                     .text);
     else if (finding->confidence < needed)
         withhold(census, &placed,
                  hg_words("%s confidence is too little to drain a node",

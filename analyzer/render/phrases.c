@@ -34,7 +34,7 @@ struct hg_words hg_say_status(const struct hg_rank *rank, const struct hg_rank_s
         return hg_words(rank->evidence->sees.completion && !rank->evidence->sees.only_network
                             ? "outside NCCL"
                             : "not seen in an operation");
-    case HG_RANK_QUEUED: return hg_words("queued for %s", name.text);
+    case HG_RANK_QUEUED: return hg_words("GPU has not reached %s", name.text);
     case HG_RANK_WAITING: return hg_words("waiting in %s", name.text);
     case HG_RANK_WORKING: return hg_words("working in %s", name.text);
     default: return hg_words("%s", hg_name(&hg_rank_states, status->state));

@@ -80,6 +80,8 @@ function findArrows(layers) {
   });
   const closing = layers.flat().findLast((node) => waitsFor(layers[0][0], node));
   if (closing) arrows.push({ from: layers[0][0], to: closing, isAside: true });
+  // That arrow comes in from the right, and must not cross other boxes.
+  for (const layer of layers) layer.sort((a, b) => (a === closing) - (b === closing));
   return arrows;
 }
 
@@ -128,6 +130,6 @@ function drawWaitsOf(finding) {
 
 function drawWaits() {
   const graphs = perFinding(drawWaitsOf);
-  if (!graphs.length) return data.findings.length ? omit("no wait graph", "No other rank is seen waiting for a cause.") : null;
+  if (!graphs.length) return data.findings.length ? omit("no wait graph", "No rank is seen stuck behind a cause.") : null;
   return section("waits", "Who waits for whom", "An arrow points at what is waited for.", graphs);
 }

@@ -70,6 +70,7 @@ class RankMap {
     this.rarity = new Int32Array(allRanks.length);
     this.crowds.forEach((crowd, place) => crowd.forEach((rank) => (this.rarity[rank] = place)));
     this.list = el(".host-rows");
+    this.list.style.setProperty("--digits", String(allRanks.length - 1).length);
     this.caption = el("p.dim");
     this.detail = withAttributes(el("p.detail"), { role: "status" });
     this.isLarge = this.rows.length > MAX_ROWS;

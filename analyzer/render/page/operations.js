@@ -14,7 +14,7 @@ function drawCell(cell, usual, compared) {
     el("p", part("name", "name"), part("group", "group", "on "), part("arguments", "arguments")),
     el(
       "p.dim",
-      el(isOver ? "span" : "span.unfinished", cell.state),
+      part("state", isOver ? "state" : "state.unfinished"),
       cell.late && el("span", el("mark", `${cell.late} late`)),
       part("plan", "plan"),
       part("site", "site"),
@@ -22,7 +22,8 @@ function drawCell(cell, usual, compared) {
   );
 }
 
-function drawComparison(comparison, compared) {
+// `comparedIn(row, column)` names the parts of a cell that are compared.
+function drawComparison(comparison, comparedIn) {
   const heads = comparison.columns.map((column) => ({ ...column, ranks: expand(column.ranks) }));
   const usual = Math.max(0, heads.findIndex((column) => !column.cause));
   const drawHead = ({ ranks, shown, cause }) => [
@@ -39,7 +40,7 @@ function drawComparison(comparison, compared) {
     return el(
       row.mark || row.now ? "tr.focus" : "tr",
       el("th", row.label, row.mark && el("p", row.mark)),
-      row.cells.map((cell, index) => drawCell(cell, index === usual ? null : row.cells[usual], compared)),
+      row.cells.map((cell, index) => drawCell(cell, index === usual ? null : row.cells[usual], comparedIn(row, heads[index]))),
     );
   };
   const shown = heads.reduce((sum, { ranks }) => sum + ranks.length, 0);
@@ -55,11 +56,12 @@ function drawOperationsOf({ kind, lane, order }) {
   const views = [];
   if (lane) {
     const title = `${lane.pair ? "Sends and receives" : "Collectives"} on ${lane.group}, as NCCL pairs them`;
-    const compared = lane.pair ? ["arguments"] : ["name", "arguments", "plan", "site"];
+    const parts = lane.pair ? ["arguments"] : ["name", "arguments", "plan", "site"];
+    const compared = (row) => (row.mark && kind === "gpu_stall" ? [...parts, "state"] : parts);
     views.push([title, el(".lane", drawComparison(lane, compared))]);
   }
   if (order) {
-    const compared = kind === "deadlock" ? ["group", "arguments", "site"] : [];
+    const compared = (row, column) => (kind === "deadlock" && row.now && column.cause ? ["group", "arguments", "site"] : []);
     const view = ["Each rank's own calls, on all its communicators", el(".order", drawComparison(order, compared))];
     if (kind === "deadlock" || kind === "cuda_blocked") views.unshift(view);
     else views.push(view);

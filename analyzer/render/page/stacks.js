@@ -54,12 +54,14 @@ function drawStacks() {
   }
   const stacks = distinct.map(({ frames, ranks }) => ({ frames: expand(frames), ranks: expand(ranks) }));
   const [without, leftOut] = [expand(data.stacks.without), expand(data.stacks.leftOut)];
-  const which = chosen ? "that were chosen" : "as a sample: the causes, their nearest victims and a spread of the rest. --ranks all reads every one";
+  const which = chosen
+    ? "as chosen."
+    : ["as a sample: the causes, their nearest victims and a spread of the rest. ", el("code", "--ranks all"), " reads every one."];
   return section(
     "stacks",
     "Stacks",
     "The thread that makes each rank's NCCL calls, outermost frame first.",
-    sampled < data.withEvidence && el("p.notice", `From ${sampled} of ${count(allRanks.length, "rank")}, ${which}.`),
+    sampled < data.withEvidence && el("p.notice", `From ${sampled} of ${count(allRanks.length, "rank")}, `, which),
     drawForks(stacks, 0),
     without.length > 0 && el("p.dim", `No stack from the time of the verdict: ${sayRanks(without)}.`),
     leftOut.length > 0 && el("p.dim", `In further stacks, which hangar show prints: ${sayRanks(leftOut)}.`),

@@ -25,7 +25,6 @@ function drawFinding(finding, index) {
   const facts = [...finding.facts];
   if (victims.length) facts.push(["held up", rankLabel(victims)]);
   if (!index && data.ruledOut.length) facts.push(["ruled out", data.ruledOut.join(", ")]);
-  if (!index && data.badHosts.length) facts.push(["exclude", el("code.hosts", data.badHosts.join(","))]);
   return el(
     `article.finding.${finding.word.toLowerCase()}`,
     headline(
@@ -60,7 +59,8 @@ function drawVerdict() {
       articles.slice(SHOWN),
       unlisted > 0 && el("p.dim", `The last ${unlisted} are in --json.`),
     );
-  return withAttributes(el("section", articles.slice(0, SHOWN), further), { id: "verdict" });
+  const hosts = data.badHosts.length > 0 && el("p.next", el("b", "Hosts to exclude"), el("code.hosts", data.badHosts.join(",")));
+  return withAttributes(el("section", articles.slice(0, SHOWN), further, hosts), { id: "verdict" });
 }
 
 function drawEvidence(text) {

@@ -1,4 +1,4 @@
-#include "trace_track.h"
+#include "track.h"
 
 #include "signature.h"
 #include "support/words.h"

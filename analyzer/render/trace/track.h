@@ -1,7 +1,7 @@
 // Writes Chrome trace events. Slices on a track must nest, so overlapping ones get lanes.
 #pragma once
 
-#include "json_out.h"
+#include "render/json_out.h"
 
 #include <stdio.h>
 
