@@ -37,3 +37,16 @@ if(HANGAR_NCCL_INCLUDE AND HANGAR_NCCL_LIBRARY)
   target_link_options(nvidia_caller PRIVATE LINKER:--enable-new-dtags)
 endif()
 hangar_python_test(reference_drop_in)
+
+hangar_python_test(nvidia_abi)
+find_path(HANGAR_CUDA_INCLUDE cuda.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+set_property(TEST nvidia_abi APPEND PROPERTY ENVIRONMENT C_COMPILER=${CMAKE_C_COMPILER}
+  FOUND_NCCL_INCLUDE=${HANGAR_NCCL_INCLUDE} FOUND_NCCL_LIBRARY=${HANGAR_NCCL_LIBRARY}
+  FOUND_CUDA_INCLUDE=${HANGAR_CUDA_INCLUDE})
+
+add_executable(configured_caller configured_caller.c)
+target_link_libraries(configured_caller PRIVATE hangar_reference)
+add_library(black_hole MODULE black_hole.c ${PROJECT_SOURCE_DIR}/kernels/transport/wire.c)
+target_include_directories(black_hole PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(black_hole PRIVATE hangar_abi)
+hangar_python_test(reference_jobs)

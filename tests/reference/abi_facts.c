@@ -71,3 +71,13 @@ FIELD(ncclSimInfo_t, magic, 8);
 FIELD(ncclSimInfo_t, version, 12);
 FIELD(ncclSimInfo_t, estimatedTime, 16);
 #endif
+
+#if !defined(NCCL_VERSION_CODE) || NCCL_VERSION_CODE >= 23200
+FACT(ncclTimeout, 8);
+FACT(sizeof(ncclCommMemStat_t), 4);
+#endif
+
+#ifdef NCCL_VERSION_CODE
+_Static_assert(ncclNumResults <= 9, "there is a new result code");
+_Static_assert(ncclNumTypes <= 12, "there is a new data type");
+#endif
