@@ -97,26 +97,34 @@ def measure(program: list, folder: Path, options: argparse.Namespace) -> list[st
             process.wait()
 
 
+def dumping_cpu_ms(pid: int) -> float:
+    """Unlike the time to the disk, this hardly depends on what else the machine does."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    task = next(task for task in tasks if (task / "comm").read_text() == "hangar-dump\n")
+    return int((task / "schedstat").read_text().split()[0]) / 1e6
+
+
 def take_dumps(folder: Path, ranks: list[subprocess.Popen], rounds: int) -> list[str]:
-    by_watchdog, by_signal, sizes = [], [], []
+    by_watchdog, by_signal, cpu, sizes = [], [], [], []
     wait_until((folder / "full0").exists, ranks)
     began = time.time()
     for number in range(rounds - 1):
         dump, appeared, size = await_dump("rank0-*[!t].json.zst", "watchdog", began, folder, ranks)
         by_watchdog.append(1e3 * (appeared - dump["process"]["progress_us"] / 1e6 - TIMEOUT_S))
         sizes.append(size / 1024)
-        time.sleep(0.3)  # signals that come faster are put off
-        sent = time.time()
+        cpu_before, sent = dumping_cpu_ms(ranks[0].pid), time.time()
         ranks[0].send_signal(signal.SIGUSR2)
         appeared = await_dump("*.request.json.zst", "signal", sent, folder, ranks)[1]
         by_signal.append(1e3 * (appeared - sent))
+        cpu.append(dumping_cpu_ms(ranks[0].pid) - cpu_before)
         began = time.time()
         (folder / f"go{number}").touch()
     threads = dump["inspection"]["threads"]
     frames = sum(len(thread.get(kind, [])) for thread in threads for kind in ("python", "native"))
     contents = f"{dump['history']['length']}, {dump['proxy_history']['length']}"
     contents += f", {len(threads)}, {frames}"
-    return [contents, spread(by_watchdog, "ms"), spread(by_signal, "ms"), spread(sizes, "KiB")]
+    times = [spread(samples, "ms") for samples in (by_watchdog, by_signal, cpu)]
+    return [contents, *times, spread(sizes, "KiB")]
 
 
 def main() -> None:
@@ -131,7 +139,16 @@ def main() -> None:
         "C": [options.build / "tests/bin/scripted_rank"],
         "Python": [sys.executable, python_rank, options.build / "lib/hangar/libnccl.so.2"],
     }
-    rows = [["Rank", "Operations, transfers, threads, frames", "Watchdog", "Signal", "Size"]]
+    rows = [
+        [
+            "Rank",
+            "Operations, transfers, threads, frames",
+            "Watchdog",
+            "Signal",
+            "Its CPU time",
+            "Size",
+        ]
+    ]
     for name, program in programs.items():
         with tempfile.TemporaryDirectory(prefix="hangar-bench-") as folder:
             rows.append([name, *measure(program, Path(folder), options)])
