@@ -6,6 +6,7 @@ One job lasts all that time and is watched for growth. Beside it, short ones com
 import itertools
 import os
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -18,6 +19,7 @@ TIMEOUT_S, PAUSE_MS = 0.5, 800
 PAUSE = f"sleep ms={PAUSE_MS}"
 TRAIN = repeat(10, "all_reduce", "all_gather count=8")
 ALLOWED_GROWTH_KIB = 512
+BOOKKEEPING = {".waiting", ".supervisors"}
 
 
 def long_script(rank: int, rounds: int) -> list[str]:
@@ -52,7 +54,7 @@ def footprint(pid: int) -> dict[str, int]:
 
 class Soak(HarmTest):
     def run_short_job(self, number: int):
-        """Every other one runs under `hangar run`, with an init of its own."""
+        """In every other one, each rank runs under `hangar run`."""
         folder = self.folder / "short"
         supervised = [HANGAR, "run", "--"] * (number % 2)
         ranks = []
@@ -63,9 +65,9 @@ class Soak(HarmTest):
         self.wait_for_success(*ranks)
         report = self.assert_verdict("healthy", [], folder)
         self.assertEqual(report["ranks_with_evidence"], SIZE)
-        self.assertLessEqual(len(os.listdir(folder)), 2 * SIZE + 1)
-        for path in [*folder.iterdir(), self.folder / "short_id"]:
-            path.unlink()
+        self.assertLessEqual(len(set(os.listdir(folder)) - BOOKKEEPING), 2 * SIZE)
+        shutil.rmtree(folder)
+        (self.folder / "short_id").unlink()
         while len(self.processes) > SIZE:
             self.processes.pop().reap()
 
@@ -90,7 +92,7 @@ class Soak(HarmTest):
         elapsed = time.monotonic() - began
         self.assert_verdict("healthy", [])
         self.assertEqual([rank.errors for rank in ranks], [""] * SIZE)
-        self.assertEqual((self.rings(), set(self.hidden_files()) - {".waiting"}), ([], set()))
+        self.assertEqual((self.rings(), set(self.hidden_files()) - BOOKKEEPING), ([], set()))
         most_dumps = max(map(dumps.of, ranks))
         self.assertLessEqual(most_dumps, 2 * elapsed / TIMEOUT_S)
         print(f"\n{elapsed:.0f} s, {number + 2} healthy jobs. The long one paused", end=" ")
