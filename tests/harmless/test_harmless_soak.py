@@ -27,7 +27,8 @@ def long_script(rank: int, rounds: int) -> list[str]:
     steps = []
     for slow in range(SIZE):
         steps += [*repeat(5, *TRAIN, PAUSE), *TRAIN, *[PAUSE] * (rank == slow)]
-    return ["init", *repeat(rounds, *steps), *TRAIN, "mark name=done", "await name=go", "destroy"]
+    ending = [*TRAIN, f"mark name=done{rank}", "await name=go", "destroy"]
+    return ["init", *repeat(rounds, *steps), *ending]
 
 
 def short_script(rank: int, number: int) -> list[str]:
@@ -80,12 +81,12 @@ class Soak(HarmTest):
         began, footprints = time.monotonic(), []
         for number in itertools.count():
             self.run_short_job(number)
-            self.assertEqual([rank.status for rank in ranks], [None] * SIZE)
+            self.assertEqual([rank.status for rank in ranks], [None] * SIZE, ranks[0].errors)
             self.assertLessEqual(len(list(self.dump_folder.glob("[!.]*"))), SIZE)
             self.assertLess(time.monotonic() - began, 10 * SECONDS + 100, "the long job is stuck")
             footprints.append([footprint(rank.pid) for rank in ranks])
             dumps.of(ranks[0])  # keeps the kernel's queue short
-            if number >= 4 and (self.folder / "done").exists():
+            if number >= 4 and (self.folder / "done0").exists():
                 break
         self.mark("go")
         self.wait_for_success()
