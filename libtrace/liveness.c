@@ -47,10 +47,13 @@ static struct sighting look(const struct hg_ring *ring) {
         seen.gone = !locked;
     else if (seen.status.exiting) // a GPU process can take seconds to let go of its files
         seen.gone = !locked || seen.silence_us > patience_while_exiting(ring, &seen);
-    else // before Linux 5.9, it loses the lock also if it closes every descriptor and lives on
-        seen.gone = seen.replaced =
-            !locked &&
-            (pid == getpid() || (seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T'));
+    else if (pid == getpid()) // we are the program that it went on to run
+        seen.gone = seen.replaced = !locked;
+    else { // before Linux 5.9, it loses the lock also if it closes every descriptor and lives on
+        seen.gone = !locked && seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T';
+        // A killed process looks much the same while its main thread is stuck in a driver.
+        seen.replaced = seen.gone && seen.status.state != 'D' && !seen.status.wait_status;
+    }
     return seen;
 }
 

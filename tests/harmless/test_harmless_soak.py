@@ -77,7 +77,8 @@ class Soak(HarmTest):
         pauses_per_round = 6 * SIZE
         rounds = max(1, round(SECONDS * 1000 / PAUSE_MS / pauses_per_round))
         dumps = DumpCounter(self, self.dump_folder)
-        ranks = self.launch(SIZE, lambda rank: long_script(rank, rounds))
+        history = int(min(max(5 * SECONDS, 64), 16384))  # full within the first third
+        ranks = self.launch(SIZE, lambda rank: long_script(rank, rounds), HANGAR_HISTORY=history)
         began, footprints = time.monotonic(), []
         for number in itertools.count():
             self.run_short_job(number)
