@@ -109,7 +109,9 @@ size_t examine(char *folder, uint64_t input_hash) {
         analyze(&dossier, input_hash % PICTURES_EVERY == 0);
     for (size_t i = 0; i < HG_MIN(dossier.evidence.count, PROCESSES_SHOWN); i++)
         render_process(dossier.evidence.items[i]);
-    size_t problems = dossier.problems.count;
+    size_t damaged = 0;
+    HG_EACH(problem, dossier.problems)
+        damaged += !strstr(*problem, " the limit of ");
     hg_dossier_free(&dossier);
-    return problems;
+    return damaged;
 }

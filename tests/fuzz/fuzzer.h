@@ -13,7 +13,7 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 // NOLINTEND(readability-identifier-naming)
 
 // Reads, diagnoses and renders a folder, as `hangar analyze` and `hangar show` do. Gives the number
-// of files that could not be used.
+// of files that could not be used for any reason but a limit.
 size_t examine(char *folder, uint64_t input_hash);
 
 // Changes to one value, which keep a file well formed and so get past its parser.

@@ -36,9 +36,12 @@ def recorded(*patterns):
 
 
 def dumped_jobs():
-    """The last dump of each process."""
-    for job in sorted((TESTS / "gpu/fixtures").iterdir()):
-        yield [path for path in sorted(job.glob("*.json.zst")) if len(path.suffixes) == 2]
+    """The last dump of each process. One process alone reaches less, but much faster."""
+    for number, job in enumerate(sorted((TESTS / "gpu/fixtures").iterdir())):
+        paths = [path for path in sorted(job.glob("*.json.zst")) if len(path.suffixes) == 2]
+        yield paths
+        if number % 3 == 0:
+            yield paths[-1:]
 
 
 def dumps():
