@@ -1,4 +1,4 @@
-"""Builds the readers' fuzzers with clang, and runs them one after the other.
+"""Builds the fuzzers with clang, and runs them one after the other.
 
 A long run keeps its corpus in BUILD/fuzz/corpus, and goes on from there the next time. An input
 that fails is saved in BUILD/fuzz/findings. Once it is fixed, it belongs in regressions/TARGET.
@@ -20,6 +20,7 @@ EXIT_SKIPPED = 77
 
 # Each target's dictionaries, and the length of its short run.
 TARGETS = {
+    "wire": ([], 10000),
     "ring": ([], 300),
     "dump": (["json", "dump"], 400),
     "pickle": (["pickle", "flight"], 3000),
@@ -55,7 +56,7 @@ def build(clang: str, folder: Path) -> None:
         flags += ["-GNinja"] if shutil.which("ninja") else []
         subprocess.run(["cmake", "-S", HERE.parents[1], "-B", folder, *flags], check=True)
     jobs = str(len(os.sched_getaffinity(0)))
-    targets = ["--target", "fuzz_files", "fuzz_ring"]
+    targets = ["--target", "fuzz_files", "fuzz_ring", "fuzz_wire"]
     subprocess.run(["cmake", "--build", folder, "--parallel", jobs, *targets], check=True)
 
 
@@ -109,7 +110,11 @@ def fuzz(target: str, folder: Path, budget: float | None) -> bool:
             options["dict"] = scratch / "dictionary"
             words = [(HERE / f"dictionaries/{one}.dict").read_text() for one in dictionaries]
             options["dict"].write_text("".join(words))
-        program = folder / "tests/bin" / ("fuzz_ring" if target == "ring" else "fuzz_files")
+        program = (
+            folder
+            / "tests/bin"
+            / (f"fuzz_{target}" if target in ("ring", "wire") else "fuzz_files")
+        )
         flags = [f"-{option}={value}" for option, value in options.items()]
         status, used = supervise([program, *flags, corpus, seeds], scratch, log, budget)
     text = log.read_text(errors="replace")

@@ -18,6 +18,7 @@ import formats  # noqa: E402
 import incidents  # noqa: E402
 import test_communicator_traces as traces  # noqa: E402
 import test_ras_reports as ras  # noqa: E402
+import wire_seeds  # noqa: E402
 
 MAX_BYTES = 96 << 10
 
@@ -185,7 +186,8 @@ SEEDS = {
 
 def write_seeds(target: str, folder: Path) -> int:
     """Gives the size of the largest."""
-    inputs = [data for files in SEEDS[target]() if 0 < len(data := bundle(files)) <= MAX_BYTES]
+    made = wire_seeds.conversations() if target == "wire" else map(bundle, SEEDS[target]())
+    inputs = [data for data in made if 0 < len(data) <= MAX_BYTES]
     for number, data in enumerate(inputs):
         (folder / f"seed{number}").write_bytes(data)
     return max(map(len, inputs))
