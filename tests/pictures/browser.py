@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-CHROMIUM = shutil.which("chromium")
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 PATIENCE_S = 120
 FLAGS = (
     "--headless",

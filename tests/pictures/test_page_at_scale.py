@@ -44,6 +44,14 @@ class LargeJobs(PageTest):
                 if fault != "absence":
                     self.assertEqual(len(self.texts(".tile.cause")), len(hosts))
 
+    def test_a_stalled_link_holds_up_its_own_operation_first(self):
+        self.show(self.generate(128, "link", 17, on="data"))
+        self.assertEqual(self.texts(".layer:nth-of-type(1) b"), ["ranks 17,25"])
+        self.assertRegex(
+            self.texts(".layer")[1], "^ranks 1,9,33,41,49,57 in the same operation on [^ ]+$"
+        )
+        self.assertEqual(self.texts(".layer:nth-of-type(3) b"), ["120 ranks"])
+
     def test_stacks_come_from_the_ranks_that_are_asked_for(self):
         job = self.generate(512, "stall", 77)
         self.show(job, "--ranks", "all")

@@ -35,6 +35,16 @@ function causeNode(finding, blamed) {
   return makeNode(blamed, [], [what, where && `on ${where}`], { isCause: true });
 }
 
+// Victims in the very operation that a culprit is stuck in. No wait names them, since all are there.
+function findCompanions(finding, blamed, waits) {
+  const operationOf = (rank) => `${columns.status[rank]} ${columns.group[rank]}`;
+  const stuck = new Set(blamed.filter((rank) => columns.group[rank] >= 0).map(operationOf));
+  const named = new Set(waits.flatMap((node) => node.ranks));
+  const ranks = expand(finding.victims).filter((rank) => !named.has(rank) && stuck.has(operationOf(rank)));
+  if (!ranks.length) return null;
+  return makeNode(ranks, blamed, ["in the same operation", `on ${data.map.groups[columns.group[ranks[0]]]}`]);
+}
+
 function findLayers(finding) {
   const blamed = expand(finding.culprits);
   const blamedSet = new Set(blamed);
@@ -46,9 +56,12 @@ function findLayers(finding) {
   for (const node of inCycle) node.isCause = true;
   const layers = [[inCycle[0] ?? causeNode(finding, blamed)]];
   left = left.filter((node) => node !== layers[0][0]);
+  const companions = inCycle.length ? null : findCompanions(finding, blamed, left);
+  if (companions) left.unshift(companions);
   while (left.length && layers.length < (inCycle.length ? 6 : 4)) {
     const above = new Set(layers.at(-1).flatMap((node) => node.ranks));
-    const layer = left.filter((node) => intersects(node.awaited, above));
+    const followsCompanions = (node) => layers.length === 1 && companions && intersects(node.awaited, companions.members);
+    const layer = left.filter((node) => intersects(node.awaited, above) && !followsCompanions(node));
     if (!layer.length) break;
     layers.push(narrow(layer, innerWidth < 620 ? 2 : 4));
     left = left.filter((node) => !layer.includes(node));
