@@ -17,13 +17,24 @@ function drawLink(channels) {
   const [link] = channels;
   const end = (rank, host) => el(".end", el("b", `rank ${rank}`), el("p.dim", host));
   const drawChannel = ({ channel, step, steps, stage }) =>
-    el("li", el("span", `channel ${channel}`), stepBar(step - 1, steps), el("span.dim", `step ${step} ${FATES_OF_A_STEP[stage]}`));
+    el(
+      "li",
+      el("span", `channel ${channel}`),
+      stepBar(step - 1, steps),
+      el("span.dim", `step ${step} ${FATES_OF_A_STEP[stage]}`),
+    );
   const list = (some) => el("ul.link-channels", some.map(drawChannel));
   return el(
     ".link",
-    el(".ends", end(link.sender, link.sender_host), el(".wire", el("span", "× stalled")), end(link.receiver, link.receiver_host)),
+    el(
+      ".ends",
+      end(link.sender, link.sender_host),
+      el(".wire", el("span", "× stalled")),
+      end(link.receiver, link.receiver_host),
+    ),
     list(channels.slice(0, SHOWN)),
-    channels.length > SHOWN && fold(count(channels.length - SHOWN, "more channel"), list(channels.slice(SHOWN))),
+    channels.length > SHOWN &&
+      fold(count(channels.length - SHOWN, "more channel"), list(channels.slice(SHOWN))),
   );
 }
 
@@ -33,13 +44,33 @@ function drawTransfers() {
     el(
       "tr",
       el("th", `rank ${row.rank} `, culprits.has(row.rank) && causeTag()),
-      [row.peer, row.channel, stepBar(row.done, row.create), row.post, row.recv, row.send, row.awaits, row.still].map(
-        (cell) => el("td", cell),
-      ),
+      [
+        row.peer,
+        row.channel,
+        stepBar(row.done, row.create),
+        row.post,
+        row.recv,
+        row.send,
+        row.awaits,
+        row.still,
+      ].map((cell) => el("td", cell)),
     );
-  const heads = ["", "peer", "channel", "steps done", "post", "recv", "send", "waits for", "still for"];
+  const heads = [
+    "",
+    "peer",
+    "channel",
+    "steps done",
+    "post",
+    "recv",
+    "send",
+    "waits for",
+    "still for",
+  ];
   const some = rows.length < total ? `${rows.length} of ` : "";
-  return fold(`${some}${count(total, "transfer")} under way`, el(".transfers", table(heads, rows.map(drawRow))));
+  return fold(
+    `${some}${count(total, "transfer")} under way`,
+    el(".transfers", table(heads, rows.map(drawRow))),
+  );
 }
 
 const stalledLinks = data.findings.flatMap((finding) => finding.links ?? []);
@@ -56,7 +87,8 @@ function drawChannels() {
   return section(
     "channels",
     links.length ? "Stalled channels" : "Channels",
-    !links.length && "No link is found at fault. A transfer also stands still while its peer is absent or held up.",
+    !links.length &&
+      "No link is found at fault. A transfer also stands still while its peer is absent or held up.",
     links.slice(0, SHOWN),
     links.length > SHOWN && fold(count(links.length - SHOWN, "more link"), links.slice(SHOWN)),
     data.transfers.rows.length > 0 && drawTransfers(),

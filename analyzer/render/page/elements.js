@@ -40,7 +40,13 @@ function fold(summary, ...children) {
 }
 
 function table(heads, rows) {
-  const head = el("thead", el("tr", heads.map((text) => el("th", text))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      heads.map((text) => el("th", text)),
+    ),
+  );
   return el(".scroll", el("table", head, el("tbody", rows)));
 }
 

@@ -10,7 +10,9 @@ function makeNode(ranks, awaited, lines, more = {}) {
 
 function mergeNodes(nodes, lines) {
   const union = (key) => tidy(nodes.flatMap((node) => node[key]));
-  return makeNode(union("ranks"), union("awaited"), lines, { isCause: nodes.some((node) => node.isCause) });
+  return makeNode(union("ranks"), union("awaited"), lines, {
+    isCause: nodes.some((node) => node.isCause),
+  });
 }
 
 // A layer that is too wide is merged by operation, and what is still too much into one box.
@@ -19,7 +21,9 @@ function narrow(layer, most) {
   const describe = (nodes) => {
     const names = new Set(nodes.map((node) => node.lines[0]));
     const what = names.size > 1 ? `in ${count(names.size, "operation")}` : nodes[0].lines[0];
-    return nodes.length > 1 ? mergeNodes(nodes, [what, `in ${count(nodes.length, "separate wait")}`]) : nodes[0];
+    return nodes.length > 1
+      ? mergeNodes(nodes, [what, `in ${count(nodes.length, "separate wait")}`])
+      : nodes[0];
   };
   const groups = groupBy(layer, (node) => node.lines[0]);
   if (groups.length > most) groups.push(groups.splice(most - 1).flat());
@@ -40,19 +44,28 @@ function findCompanions(finding, blamed, waits) {
   const operationOf = (rank) => `${columns.status[rank]} ${columns.group[rank]}`;
   const stuck = new Set(blamed.filter((rank) => columns.group[rank] >= 0).map(operationOf));
   const named = new Set(waits.flatMap((node) => node.ranks));
-  const ranks = expand(finding.victims).filter((rank) => !named.has(rank) && stuck.has(operationOf(rank)));
+  const ranks = expand(finding.victims).filter(
+    (rank) => !named.has(rank) && stuck.has(operationOf(rank)),
+  );
   if (!ranks.length) return null;
-  return makeNode(ranks, blamed, ["in the same operation", `on ${data.map.groups[columns.group[ranks[0]]]}`]);
+  return makeNode(ranks, blamed, [
+    "in the same operation",
+    `on ${data.map.groups[columns.group[ranks[0]]]}`,
+  ]);
 }
 
 function findLayers(finding) {
   const blamed = expand(finding.culprits);
   const blamedSet = new Set(blamed);
   let left = finding.waits.map((wait) =>
-    makeNode(expand(wait.ranks), expand(wait.awaited), [`in ${wait.operation}`, `on ${wait.group}`]),
+    makeNode(expand(wait.ranks), expand(wait.awaited), [
+      `in ${wait.operation}`,
+      `on ${wait.group}`,
+    ]),
   );
   // In a deadlock the cause is one of the waits.
-  const inCycle = finding.kind === "deadlock" ? left.filter((node) => intersects(node.ranks, blamedSet)) : [];
+  const inCycle =
+    finding.kind === "deadlock" ? left.filter((node) => intersects(node.ranks, blamedSet)) : [];
   for (const node of inCycle) node.isCause = true;
   const layers = [[inCycle[0] ?? causeNode(finding, blamed)]];
   left = left.filter((node) => node !== layers[0][0]);
@@ -60,8 +73,11 @@ function findLayers(finding) {
   if (companions) left.unshift(companions);
   while (left.length && layers.length < (inCycle.length ? 6 : 4)) {
     const above = new Set(layers.at(-1).flatMap((node) => node.ranks));
-    const followsCompanions = (node) => layers.length === 1 && companions && intersects(node.awaited, companions.members);
-    const layer = left.filter((node) => intersects(node.awaited, above) && !followsCompanions(node));
+    const followsCompanions = (node) =>
+      layers.length === 1 && companions && intersects(node.awaited, companions.members);
+    const layer = left.filter(
+      (node) => intersects(node.awaited, above) && !followsCompanions(node),
+    );
     if (!layer.length) break;
     layers.push(narrow(layer, innerWidth < 620 ? 2 : 4));
     left = left.filter((node) => !layer.includes(node));
@@ -104,7 +120,12 @@ function drawArrows(canvas, frame, arrows) {
     const { left, top, width, height } = box.getBoundingClientRect();
     return { x: left - origin.left, y: top - origin.top, width, height };
   };
-  const rightmost = Math.max(...arrows.flatMap(({ from, to }) => [from, to]).map(boxOf).map((b) => b.x + b.width));
+  const rightmost = Math.max(
+    ...arrows
+      .flatMap(({ from, to }) => [from, to])
+      .map(boxOf)
+      .map((b) => b.x + b.width),
+  );
   const draw = ({ from, to, isAside, isLoose }) => {
     const [a, b] = [boxOf(from), boxOf(to)];
     let line, head;
@@ -115,12 +136,18 @@ function drawArrows(canvas, frame, arrows) {
       head = `M${x} ${y}l9 -5v10z`;
     } else {
       const [startX, y] = [a.x + a.width / 2, b.y + b.height + 2];
-      const x = b.x + b.width / 2 + Math.max(-0.4, Math.min(0.4, (startX - b.x) / b.width / 4 - 1 / 8)) * b.width;
+      const x =
+        b.x +
+        b.width / 2 +
+        Math.max(-0.4, Math.min(0.4, (startX - b.x) / b.width / 4 - 1 / 8)) * b.width;
       const middle = (a.y + y + 8) / 2;
       line = `M${startX} ${a.y}C${startX} ${middle} ${x} ${middle} ${x} ${y + 8}`;
       head = `M${x} ${y}l-5 9h10z`;
     }
-    return [svg("path", { d: line, class: isLoose ? "line loose" : "line" }), svg("path", { d: head, class: "head" })];
+    return [
+      svg("path", { d: line, class: isLoose ? "line loose" : "line" }),
+      svg("path", { d: head, class: "head" }),
+    ];
   };
   canvas.replaceChildren(...arrows.flatMap(draw));
 }
@@ -136,13 +163,20 @@ function drawWaitsOf(finding) {
       node.lines.filter(Boolean).map((line, index) => el(index ? "p.dim" : "p", line)),
     ));
   const canvas = svg("svg", { "aria-hidden": true });
-  const frame = el(".graph", canvas, layers.map((layer) => el(".layer", layer.map(drawNode))));
+  const frame = el(
+    ".graph",
+    canvas,
+    layers.map((layer) => el(".layer", layer.map(drawNode))),
+  );
   new ResizeObserver(() => drawArrows(canvas, frame, arrows)).observe(frame);
   return frame;
 }
 
 function drawWaits() {
   const graphs = perFinding(drawWaitsOf);
-  if (!graphs.length) return data.findings.length ? omit("no wait graph", "No rank is seen stuck behind a cause.") : null;
+  if (!graphs.length)
+    return data.findings.length
+      ? omit("no wait graph", "No rank is seen stuck behind a cause.")
+      : null;
   return section("waits", "Who waits for whom", "An arrow points at what is waited for.", graphs);
 }

@@ -16,7 +16,10 @@ function drawPage() {
   const hosts = data.map.hosts.length > 0 && count(data.map.hosts.length, "host");
   const about = [count(allRanks.length, "rank"), hosts, data.date].filter(Boolean).join(" · ");
   const header = el("header", el("b", "Hangar"), el("span.dim", about), copyButton(text));
-  const footer = el("footer.dim", `Written by Hangar ${data.version}. This page loads nothing and sends nothing.`);
+  const footer = el(
+    "footer.dim",
+    `Written by Hangar ${data.version}. This page loads nothing and sends nothing.`,
+  );
   // The evidence comes last, since it takes the plain text off the screen.
   document.body.prepend(el("main", header, drawVerdict(), pictures, drawEvidence(text), footer));
 }

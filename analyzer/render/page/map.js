@@ -17,7 +17,9 @@ const NOTABLE_ROWS = 4;
 // Ranks that wait elsewhere than most do get a sign of their own, since they lead to the cause.
 function findUsualWait() {
   const waiting = allRanks.filter((rank) => statusOf(rank).state === "waiting");
-  const crowds = groupBy(waiting, (rank) => columns.status[rank]).sort((a, b) => b.length - a.length);
+  const crowds = groupBy(waiting, (rank) => columns.status[rank]).sort(
+    (a, b) => b.length - a.length,
+  );
   return columns.status[crowds[0]?.[0]];
 }
 
@@ -28,7 +30,11 @@ function markOf(selector, rank, ...children) {
   const cause = culprits.has(rank);
   const apart = state === "waiting" && columns.status[rank] !== usualWait;
   const glyph = el("i", cause ? "!" : "", apart ? "◆" : GLYPHS[state]);
-  return el(`${selector}.mark.${state}.${apart ? "apart" : ""}.${cause ? "cause" : ""}`, glyph, children);
+  return el(
+    `${selector}.mark.${state}.${apart ? "apart" : ""}.${cause ? "cause" : ""}`,
+    glyph,
+    children,
+  );
 }
 
 // Ranks that stand alike, causes first and then from the fewest to the most.
@@ -44,7 +50,13 @@ function drawLegend(crowds) {
   const drawEntry = (alike) => {
     const largest = alike.at(-1)[0];
     const others = alike.length > 1 && ` and ${count(alike.length - 1, "other operation")}`;
-    const words = el("span", statusOf(largest).text, others, " ", culprits.has(largest) && causeTag());
+    const words = el(
+      "span",
+      statusOf(largest).text,
+      others,
+      " ",
+      culprits.has(largest) && causeTag(),
+    );
     return el("li", markOf("span", largest), words, rankLabel(tidy(alike.flat())));
   };
   return el("ul.legend", entries.map(drawEntry));
@@ -99,7 +111,10 @@ class RankMap {
       el(
         ".host-row",
         el(`span.host.${hasCulprit(ranks) ? "blamed" : ""}`, nameOfRow(ranks)),
-        el(".chips", ranks.map((rank) => this.drawChip(rank))),
+        el(
+          ".chips",
+          ranks.map((rank) => this.drawChip(rank)),
+        ),
       );
     this.list.replaceChildren(...rows.map(drawRow));
     this.caption.textContent = caption;
@@ -110,7 +125,10 @@ class RankMap {
     if (!this.isLarge) return this.showRows(this.rows, "");
     const scored = this.rows.map((ranks) => [this.rarity[this.mostTelling(ranks)], ranks]);
     const rows = scored.sort((a, b) => a[0] - b[0]).map(([, ranks]) => ranks);
-    this.showRows(rows.slice(0, NOTABLE_ROWS), "Causes and the rarest states first. Select a tile to see others.");
+    this.showRows(
+      rows.slice(0, NOTABLE_ROWS),
+      "Causes and the rarest states first. Select a tile to see others.",
+    );
   }
 
   search(query) {
@@ -120,7 +138,8 @@ class RankMap {
       isRank ? ranks.includes(Number(query)) : hostOf(ranks[0])?.toLowerCase().includes(query);
     const rows = this.rows.filter(matches);
     const caption = rows.length > MAX_ROWS ? `The first ${MAX_ROWS} that match.` : "";
-    if (rows.length) return this.showRows(rows.slice(0, MAX_ROWS), caption, isRank ? Number(query) : null);
+    if (rows.length)
+      return this.showRows(rows.slice(0, MAX_ROWS), caption, isRank ? Number(query) : null);
     this.list.replaceChildren();
     this.caption.textContent = "";
     this.detail.textContent = "No rank or host matches.";
@@ -129,7 +148,8 @@ class RankMap {
   drawTile(rows) {
     const ranks = rows.flat();
     const rank = this.mostTelling(ranks);
-    const names = rows.length > 1 ? `${nameOfRow(rows[0])} to ${nameOfRow(rows.at(-1))}` : nameOfRow(ranks);
+    const names =
+      rows.length > 1 ? `${nameOfRow(rows[0])} to ${nameOfRow(rows.at(-1))}` : nameOfRow(ranks);
     const tile = markOf("span.tile", rank);
     if (culprits.has(rank)) tile.firstChild.textContent = "!";
     tile.addEventListener("click", () => this.showRows(rows, ""));
@@ -154,7 +174,11 @@ class RankMap {
 
   drawSearch() {
     const label = "Find a rank or host";
-    const input = withAttributes(el("input"), { type: "search", placeholder: label, "aria-label": label });
+    const input = withAttributes(el("input"), {
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+    });
     input.addEventListener("input", () => this.search(input.value.trim().toLowerCase()));
     return input;
   }

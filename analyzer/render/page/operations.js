@@ -3,7 +3,12 @@
 function drawCell(cell, usual, compared) {
   const isOdd = (part) => usual?.name && cell[part] && usual[part] && cell[part] !== usual[part];
   const part = (name, selector, prefix = "") =>
-    cell[name] && el(`span.${selector}`, prefix, compared.includes(name) && isOdd(name) ? el("mark", cell[name]) : cell[name]);
+    cell[name] &&
+    el(
+      `span.${selector}`,
+      prefix,
+      compared.includes(name) && isOdd(name) ? el("mark", cell[name]) : cell[name],
+    );
   if (!cell.name) {
     const isGap = compared.length > 0 && usual?.name && cell.absent === "not issued";
     return el("td.absent", isGap ? el("mark", cell.absent) : cell.absent);
@@ -25,7 +30,10 @@ function drawCell(cell, usual, compared) {
 // `comparedIn(row, column)` names the parts of a cell that are compared.
 function drawComparison(comparison, comparedIn) {
   const heads = comparison.columns.map((column) => ({ ...column, ranks: expand(column.ranks) }));
-  const usual = Math.max(0, heads.findIndex((column) => !column.cause));
+  const usual = Math.max(
+    0,
+    heads.findIndex((column) => !column.cause),
+  );
   const drawHead = ({ ranks, shown, cause }) => [
     rankLabel(ranks),
     " ",
@@ -34,13 +42,17 @@ function drawComparison(comparison, comparedIn) {
   ];
   const drawRow = (row) => {
     if (row.gap) {
-      const note = withAttributes(el("td", `${count(row.gap, "operation")} in between`), { colspan: heads.length });
+      const note = withAttributes(el("td", `${count(row.gap, "operation")} in between`), {
+        colspan: heads.length,
+      });
       return el("tr.gap", el("th", "…"), note);
     }
     return el(
       row.mark || row.now ? "tr.focus" : "tr",
       el("th", row.label, row.mark && el("p", row.mark)),
-      row.cells.map((cell, index) => drawCell(cell, index === usual ? null : row.cells[usual], comparedIn(row, heads[index]))),
+      row.cells.map((cell, index) =>
+        drawCell(cell, index === usual ? null : row.cells[usual], comparedIn(row, heads[index])),
+      ),
     );
   };
   const shown = heads.reduce((sum, { ranks }) => sum + ranks.length, 0);
@@ -48,7 +60,10 @@ function drawComparison(comparison, comparedIn) {
     ".comparison",
     table(["", ...heads.map(drawHead)], comparison.rows.map(drawRow)),
     comparison.members > shown &&
-      el("p.dim", `Not shown: ${count(comparison.members - shown, "member")} with other calls or no evidence.`),
+      el(
+        "p.dim",
+        `Not shown: ${count(comparison.members - shown, "member")} with other calls or no evidence.`,
+      ),
   );
 }
 
@@ -61,8 +76,12 @@ function drawOperationsOf({ kind, lane, order }) {
     views.push([title, el(".lane", drawComparison(lane, compared))]);
   }
   if (order) {
-    const compared = (row, column) => (kind === "deadlock" && row.now && column.cause ? ["group", "arguments", "site"] : []);
-    const view = ["Each rank's own calls, on all its communicators", el(".order", drawComparison(order, compared))];
+    const compared = (row, column) =>
+      kind === "deadlock" && row.now && column.cause ? ["group", "arguments", "site"] : [];
+    const view = [
+      "Each rank's own calls, on all its communicators",
+      el(".order", drawComparison(order, compared)),
+    ];
     if (kind === "deadlock" || kind === "cuda_blocked") views.unshift(view);
     else views.push(view);
   }
@@ -71,7 +90,9 @@ function drawOperationsOf({ kind, lane, order }) {
 }
 
 function drawOperations() {
-  const tables = data.findings.length ? perFinding(drawOperationsOf) : [drawOperationsOf(data)].filter(Boolean);
+  const tables = data.findings.length
+    ? perFinding(drawOperationsOf)
+    : [drawOperationsOf(data)].filter(Boolean);
   if (!tables.length) return omit("no operations", "This evidence keeps no single operations.");
   return section("operations", "Operations side by side", null, tables);
 }

@@ -17,10 +17,12 @@ function tidy(ranks) {
 function sayNumbers(ranks, longest = 32) {
   let text = "";
   for (let at = 0; at < ranks.length; ) {
-    if (text.length > longest) return `${text} and ${(ranks.length - at).toLocaleString("en-US")} more`;
+    if (text.length > longest)
+      return `${text} and ${(ranks.length - at).toLocaleString("en-US")} more`;
     const step = ranks[at + 1] - ranks[at];
     let length = 1;
-    while (at + length < ranks.length && ranks[at + length] - ranks[at + length - 1] === step) length++;
+    while (at + length < ranks.length && ranks[at + length] - ranks[at + length - 1] === step)
+      length++;
     if (length < (step === 1 ? 3 : 5)) length = 1;
     text += `${at ? "," : ""}${ranks[at]}`;
     at += length;
@@ -36,7 +38,12 @@ function sayRanks(ranks) {
 // With their number, once that is not plain at a glance.
 function rankLabel(ranks, longest = 32) {
   if (ranks.length <= 8) return el("span", el("b", sayRanks(ranks)));
-  return el("span", el("b", count(ranks.length, "rank")), " ", el("span.dim.numbers", sayNumbers(ranks, longest)));
+  return el(
+    "span",
+    el("b", count(ranks.length, "rank")),
+    " ",
+    el("span.dim.numbers", sayNumbers(ranks, longest)),
+  );
 }
 
 function sayAge(tenths) {
@@ -61,12 +68,20 @@ function labelWithBlame(ranks) {
   const label = rankLabel(ranks, 12);
   const blamed = ranks.filter((rank) => culprits.has(rank));
   if (blamed.length === ranks.length) return el("p", label, " ", causeTag());
-  return el("p", label, blamed.length > 0 && el("span.among", `among them the cause, ${sayRanks(blamed)}`));
+  return el(
+    "p",
+    label,
+    blamed.length > 0 && el("span.among", `among them the cause, ${sayRanks(blamed)}`),
+  );
 }
 
 function describeRank(rank) {
   const { group, pid, gpu, tenths } = columns;
-  const place = [hostOf(rank), pid[rank] >= 0 && `pid ${pid[rank]}`, gpu[rank] >= 0 && `GPU ${gpu[rank]}`];
+  const place = [
+    hostOf(rank),
+    pid[rank] >= 0 && `pid ${pid[rank]}`,
+    gpu[rank] >= 0 && `GPU ${gpu[rank]}`,
+  ];
   const on = group[rank] >= 0 ? ` on ${data.map.groups[group[rank]]}` : "";
   const age = tenths[rank] >= 0 ? ` for ${sayAge(tenths[rank])}` : "";
   return `${[`rank ${rank}`, ...place].filter(Boolean).join(", ")}: ${statusOf(rank).text}${on}${age}`;

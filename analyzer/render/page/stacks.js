@@ -2,7 +2,11 @@
 
 function drawFrame(number) {
   const frame = data.stacks.frames[number];
-  return el(frame.own ? "li.own" : "li", frame.function && el("span", frame.function), el("span.place", frame.place));
+  return el(
+    frame.own ? "li.own" : "li",
+    frame.function && el("span", frame.function),
+    el("span.place", frame.place),
+  );
 }
 
 // A long run of framework and library frames shows only its ends until it is opened.
@@ -18,7 +22,11 @@ function drawFrames(numbers) {
     if (frames.length <= (run.own ? 12 : 4)) return frames;
     const kept = run.own ? 6 : 2;
     const inner = frames.slice(1, -kept);
-    return [frames[0], el("li", fold(`${inner.length} more frames`, el("ol", inner))), frames.slice(-kept)];
+    return [
+      frames[0],
+      el("li", fold(`${inner.length} more frames`, el("ol", inner))),
+      frames.slice(-kept),
+    ];
   };
   return el("ol.frames", runs.map(drawRun));
 }
@@ -44,26 +52,42 @@ function drawForks(stacks, depth) {
   };
   const forks = groupBy(stacks, ({ frames }) => frames[depth]).map(weigh);
   forks.sort((a, b) => b.blamed - a.blamed || b.size - a.size);
-  return el(".forks", forks.map(({ fork }) => drawBranch(fork, depth)));
+  return el(
+    ".forks",
+    forks.map(({ fork }) => drawBranch(fork, depth)),
+  );
 }
 
 function drawStacks() {
   const { distinct, sampled, chosen } = data.stacks;
   if (!distinct.length) {
-    return omit("no stacks", "Only Hangar's own dumps hold them, from a rank that was alive and had stalled or was asked.");
+    return omit(
+      "no stacks",
+      "Only Hangar's own dumps hold them, from a rank that was alive and had stalled or was asked.",
+    );
   }
-  const stacks = distinct.map(({ frames, ranks }) => ({ frames: expand(frames), ranks: expand(ranks) }));
+  const stacks = distinct.map(({ frames, ranks }) => ({
+    frames: expand(frames),
+    ranks: expand(ranks),
+  }));
   const [without, leftOut] = [expand(data.stacks.without), expand(data.stacks.leftOut)];
   const which = chosen
     ? "as chosen."
-    : ["as a sample: the causes, their nearest victims and a spread of the rest. ", el("code", "--ranks all"), " reads every one."];
+    : [
+        "as a sample: the causes, their nearest victims and a spread of the rest. ",
+        el("code", "--ranks all"),
+        " reads every one.",
+      ];
   return section(
     "stacks",
     "Stacks",
     "The thread that makes each rank's NCCL calls, outermost frame first.",
-    sampled < data.withEvidence && el("p.notice", `From ${sampled} of ${count(allRanks.length, "rank")}, `, which),
+    sampled < data.withEvidence &&
+      el("p.notice", `From ${sampled} of ${count(allRanks.length, "rank")}, `, which),
     drawForks(stacks, 0),
-    without.length > 0 && el("p.dim", `No stack from the time of the verdict: ${sayRanks(without)}.`),
-    leftOut.length > 0 && el("p.dim", `In further stacks, which hangar show prints: ${sayRanks(leftOut)}.`),
+    without.length > 0 &&
+      el("p.dim", `No stack from the time of the verdict: ${sayRanks(without)}.`),
+    leftOut.length > 0 &&
+      el("p.dim", `In further stacks, which hangar show prints: ${sayRanks(leftOut)}.`),
   );
 }

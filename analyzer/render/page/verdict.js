@@ -59,7 +59,9 @@ function drawVerdict() {
       articles.slice(SHOWN),
       unlisted > 0 && el("p.dim", `The last ${unlisted} are in --json.`),
     );
-  const hosts = data.badHosts.length > 0 && el("p.next", el("b", "Hosts to exclude"), el("code.hosts", data.badHosts.join(",")));
+  const hosts =
+    data.badHosts.length > 0 &&
+    el("p.next", el("b", "Hosts to exclude"), el("code.hosts", data.badHosts.join(",")));
   return withAttributes(el("section", articles.slice(0, SHOWN), further, hosts), { id: "verdict" });
 }
 
