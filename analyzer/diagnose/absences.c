@@ -64,21 +64,27 @@ static bool comes_before(const struct hg_case *c, const struct hg_wait *early,
            hg_progress_of(c, early, twin, &theirs) == HG_FINISHED;
 }
 
-static bool belongs_in(const struct hg_node *meeting, int rank) {
-    const struct hg_group *group = meeting->wait->member->group;
-    for (int place = 0;
-         meeting->finding && group && !hg_is_p2p(meeting->wait->op.kind) && place < group->size;
-         place++)
-        if (group->seats[place].rank && group->seats[place].rank->number == rank)
-            return true;
-    return hg_ranks_have(&meeting->silent, rank);
+// For each rank, the held meetings that it belongs in.
+static hg_nodes *index_by_rank(const struct hg_case *c, const hg_nodes *held) {
+    hg_nodes *by_rank = NEW(hg_nodes, c->job->rank_count);
+    HG_EACH(entry, *held) {
+        struct hg_node *meeting = *entry;
+        const struct hg_group *group = meeting->wait->member->group;
+        bool holds_all = meeting->finding && group && !hg_is_p2p(meeting->wait->op.kind);
+        for (int place = 0; holds_all && place < group->size; place++)
+            if (group->seats[place].rank)
+                *ADD(by_rank[group->seats[place].rank->number]) = meeting;
+        for (size_t i = 0; !holds_all && i < meeting->silent.count; i++)
+            *ADD(by_rank[meeting->silent.items[i]]) = meeting;
+    }
+    return by_rank;
 }
 
 // A silent rank may only be waiting in a held meeting, unless it would have come here first.
-static bool may_be_victim(const struct hg_case *c, const hg_nodes *held,
-                          const struct hg_node *meeting, int rank) {
-    HG_EACH(other, *held) {
-        if (belongs_in(*other, rank) && !comes_before(c, meeting->wait, (*other)->wait))
+static bool may_be_victim(const struct hg_case *c, const hg_nodes *its_held,
+                          const struct hg_node *meeting) {
+    HG_EACH(other, *its_held) {
+        if (!comes_before(c, meeting->wait, (*other)->wait))
             return true;
     }
     return false;
@@ -120,9 +126,10 @@ static struct hg_finding *report_missing(struct hg_case *c, const hg_ranks *rank
 static bool may_not_have_begun(const struct hg_case *c, const struct hg_node *meeting) {
     HG_EACH(wait, meeting->waits) {
         const struct hg_standing *standing = hg_standing_of(c, (*wait)->member->rank);
+        if (standing->sees_start || (*wait)->op.state != HG_ENQUEUED)
+            continue;
         HG_EACH(earlier, standing->waits) {
-            if (!standing->sees_start && (*wait)->op.state == HG_ENQUEUED &&
-                earlier->op.id < (*wait)->op.group)
+            if (earlier->op.id < (*wait)->op.group)
                 return true;
         }
     }
@@ -131,16 +138,18 @@ static bool may_not_have_begun(const struct hg_case *c, const struct hg_node *me
 
 static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
     hg_ranks missing = {0};
-    hg_nodes held = find_held_meetings(graph), meetings = {0};
+    hg_nodes held = find_held_meetings(graph), *held_by_rank = NULL, meetings = {0};
     HG_EACH(entry, graph->nodes) {
         struct hg_node *node = *entry;
         if (node->type != HG_MEETING || node->out.count || node->finding || !is_missed(c, node))
             continue;
-        if (node->silent.count && c->blamed.count && may_not_have_begun(c, node))
+        if (node->silent.count && c->blamed && may_not_have_begun(c, node))
             continue;
+        if (node->silent.count && !held_by_rank)
+            held_by_rank = index_by_rank(c, &held);
         size_t before = missing.count;
         HG_EACH(rank, node->silent) {
-            if (!may_be_victim(c, &held, node, *rank))
+            if (!may_be_victim(c, &held_by_rank[*rank], node))
                 *ADD(missing) = *rank;
         }
         if (missing.count > before)
@@ -151,24 +160,39 @@ static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
         meetings.count ? report_missing(c, &missing, meetings.items[0]->wait) : NULL;
     HG_EACH(meeting, meetings)
         (*meeting)->finding = finding;
+    for (int rank = 0; held_by_rank && rank < c->job->rank_count; rank++)
+        free(held_by_rank[rank].items);
+    free(held_by_rank);
     free(held.items);
     free(missing.items);
     free(meetings.items);
 }
 
 // Frameworks number a new communicator's members in ascending order, unless those present do not.
-static bool fits_empty_seat(const struct hg_group *group, int rank) {
+// `candidates` is tidy and has none of those, so one walk along both finds the ones that fit a gap.
+static hg_ranks find_fitting_gaps(const struct hg_group *group, const hg_ranks *candidates) {
+    hg_ranks fitting = {0};
+    size_t next = 0;
     int below = -1;
-    bool fits = false, open = false;
-    for (int place = 0; place < group->size; place++) {
-        const struct hg_rank *seated = group->seats[place].rank;
-        if (seated && seated->number < below)
-            return true;
-        fits |= seated && open && rank > below && rank < seated->number;
-        open = !seated;
-        below = seated ? seated->number : below;
+    bool open = false;
+    for (int place = 0; place <= group->size; place++) {
+        const struct hg_rank *seated = place < group->size ? group->seats[place].rank : NULL;
+        if (!seated && place < group->size) {
+            open = true;
+            continue;
+        }
+        int above = seated ? seated->number : INT_MAX;
+        if (above < below) {
+            hg_ranks_merge(&fitting, candidates);
+            break;
+        }
+        for (; next < candidates->count && candidates->items[next] < above; next++)
+            if (open)
+                *ADD(fitting) = candidates->items[next];
+        open = false;
+        below = above;
     }
-    return fits || (open && rank > below);
+    return fitting;
 }
 
 static bool could_be_absentee(const struct hg_case *c, const struct hg_rank *rank, bool forming) {
@@ -196,8 +220,8 @@ static bool is_unfinished(const struct hg_case *c, const struct hg_node *meeting
 
 static bool has_no_excuse(const struct hg_case *c, const struct hg_node *meeting,
                           const struct hg_rank *rank) {
-    (void)c, (void)meeting;
-    enum hg_place_kind place = rank->evidence ? hg_activity_of(rank, 0).place : HG_PLACE_UNKNOWN;
+    (void)meeting;
+    enum hg_place_kind place = rank->evidence ? hg_place_of(c->job, rank, 0) : HG_PLACE_UNKNOWN;
     return place != HG_AWAITS_PEERS && place != HG_AWAITS_ID;
 }
 
@@ -205,12 +229,6 @@ static bool has_fewer_comms(const struct hg_case *c, const struct hg_node *meeti
                             const struct hg_rank *rank) {
     (void)c;
     return rank->members.count < meeting->wait->member->rank->members.count;
-}
-
-static bool fits_order(const struct hg_case *c, const struct hg_node *meeting,
-                       const struct hg_rank *rank) {
-    (void)c;
-    return fits_empty_seat(meeting->wait->member->group, rank->number);
 }
 
 static bool fits_stride(const struct hg_case *c, const struct hg_node *meeting,
@@ -227,11 +245,19 @@ static bool fits_stride(const struct hg_case *c, const struct hg_node *meeting,
            !group->seats[place].rank;
 }
 
+static void keep_if_enough(hg_ranks *candidates, hg_ranks kept, size_t needed) {
+    if (kept.count >= needed) {
+        candidates->count = 0;
+        hg_ranks_merge(candidates, &kept);
+    }
+    free(kept.items);
+}
+
 // Each test applies only while there are too many candidates, and if it leaves enough.
 static void narrow(const struct hg_case *c, const struct hg_node *meeting, hg_ranks *candidates) {
-    static rank_test *const tests[] = {is_unfinished, has_no_excuse, has_fewer_comms, fits_stride,
-                                       fits_order};
-    for (size_t i = 0; i < HG_COUNT(tests) && candidates->count > (size_t)meeting->unnamed; i++) {
+    static rank_test *const tests[] = {is_unfinished, has_no_excuse, has_fewer_comms, fits_stride};
+    size_t needed = (size_t)meeting->unnamed;
+    for (size_t i = 0; i < HG_COUNT(tests) && candidates->count > needed; i++) {
         if (tests[i] == has_no_excuse && candidates->count > MAX_CANDIDATES_INSPECTED)
             continue;
         hg_ranks kept = {0};
@@ -239,12 +265,11 @@ static void narrow(const struct hg_case *c, const struct hg_node *meeting, hg_ra
             if (tests[i](c, meeting, &c->job->ranks[*rank]))
                 *ADD(kept) = *rank;
         }
-        if (kept.count >= (size_t)meeting->unnamed) {
-            candidates->count = 0;
-            hg_ranks_merge(candidates, &kept);
-        }
-        free(kept.items);
+        keep_if_enough(candidates, kept, needed);
     }
+    if (candidates->count > needed)
+        keep_if_enough(candidates, find_fitting_gaps(meeting->wait->member->group, candidates),
+                       needed);
 }
 
 static struct hg_finding *blame_absentees(struct hg_case *c, struct hg_node *meeting,
@@ -288,14 +313,14 @@ static void explain_unnamed(struct hg_case *c, struct hg_node *meeting, const hg
         if (!hg_ranks_have(&seated, *rank))
             *ADD(candidates) = *rank;
     }
-    if (candidates.count > vacancies || c->blamed.count)
+    if (candidates.count > vacancies || c->blamed)
         narrow(c, meeting, &candidates);
     HG_EACH(number, candidates) {
         const struct hg_rank *rank = &c->job->ranks[*number];
         struct hg_finding *known = hg_finding_against(c, *number);
         // With another cause in the job, the absent member may be a victim that waits elsewhere.
-        bool shown = !c->blamed.count || (rank->evidence && has_fewer_comms(c, meeting, rank) &&
-                                          has_no_excuse(c, meeting, rank));
+        bool shown = !c->blamed || (rank->evidence && has_fewer_comms(c, meeting, rank) &&
+                                    has_no_excuse(c, meeting, rank));
         meeting->finding = known ? known : meeting->finding;
         if (!known && shown)
             *ADD(fresh) = *number;

@@ -114,6 +114,14 @@ struct hg_activity_view hg_activity_of(const struct hg_rank *rank, uint32_t thre
     return owner;
 }
 
+enum hg_place_kind hg_place_of(const struct hg_job *job, const struct hg_rank *rank,
+                               uint32_t thread_id) {
+    enum hg_depth earlier = rank->evidence->depth;
+    enum hg_place_kind place = hg_activity_of(rank, thread_id).place;
+    hg_job_forget(job, rank->evidence, earlier);
+    return place;
+}
+
 static double rate(const struct hg_activity_view *activity, struct json_object *of,
                    const char *counter) {
     uint64_t interval_us = hg_json_number(activity->inspection, "interval_us");

@@ -23,6 +23,9 @@ struct hg_activity_view {
 
 // `thread_id` is the thread that should have acted, or 0.
 struct hg_activity_view hg_activity_of(const struct hg_rank *rank, uint32_t thread_id);
+// Its place alone, for asking about many ranks.
+enum hg_place_kind hg_place_of(const struct hg_job *job, const struct hg_rank *rank,
+                               uint32_t thread_id);
 
 bool hg_is_busy(const struct hg_activity_view *activity);
 // "idle", or "busy (reading 39 MiB/s)". Empty if that is not known.

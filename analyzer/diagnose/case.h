@@ -34,6 +34,11 @@ struct hg_standing {
     bool sees_start;
     bool came_late; // it issued something after its peers had given up
     uint8_t error;  // the first that the library gave it
+
+    bool out_of_step; // blamed for its sequence, which also accounts for where it is now
+    // The first finding against it, and the first that is no mismatch.
+    struct hg_finding *first_finding, *first_stall;
+    const struct hg_proxy_op **transfers; // its snapshot's, sorted once links need them
 };
 
 // A lane on which members disagree.
@@ -41,6 +46,7 @@ struct hg_dispute {
     uint64_t seq;      // from here on
     bool settled;      // it completed everywhere and the lane went on in step
     bool same_traffic; // only the meaning of the bytes differs, which by itself stops nothing
+    bool out_of_step;  // its culprits' sequence has slipped
     struct hg_finding *finding;
     struct hg_dispute *next;
 };
@@ -48,14 +54,17 @@ struct hg_dispute {
 struct hg_case {
     struct hg_job *job;
     struct hg_report *report;
-    struct hg_standing *standings; // by rank
-    struct hg_map disputes;        // by hg_lane_id
-    uint64_t agreed;               // operations found to agree
-    bool compared;                 // arguments could be compared at all
+    struct hg_standing *standings;           // by rank
+    struct hg_map disputes;                  // by hg_lane_id
+    const struct hg_dispute *latest_dispute; // of those that were followed through histories
+    uint64_t agreed;                         // operations found to agree
+    bool compared;                           // arguments could be compared at all
     bool job_was_killed;
-    bool is_moving;       // a long operation is still moving data
-    hg_ranks blamed;      // by the findings so far
-    hg_ranks out_of_step; // blamed for their sequence, which also accounts for where they are now
+    bool is_moving;              // a long operation is still moving data
+    size_t blamed, out_of_step;  // ranks, by the findings so far
+    struct hg_map blamed_groups; // those with such a rank, by their address
+    struct hg_finding *further_links;
+    size_t unexamined; // stuck parts of the job that were left for lack of room
 };
 
 static inline struct hg_standing *hg_standing_of(const struct hg_case *c,
@@ -79,6 +88,10 @@ void hg_find_causes(struct hg_case *c);
 void hg_find_silent_faults(struct hg_case *c);
 void hg_find_stragglers(struct hg_case *c);
 
+// The members that an operation needs and that left evidence: all, or a send's or receive's peer.
+size_t hg_count_needed(const struct hg_wait *wait);
+const struct hg_member *hg_needed_at(const struct hg_wait *wait, size_t index);
+
 // How far another member has come with the operation that `wait` needs of it.
 enum hg_progress {
     HG_UNKNOWN,
@@ -98,5 +111,11 @@ uint64_t hg_wait_began_us(const struct hg_wait *wait);
 
 // Names these ranks as the finding's culprits.
 void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks);
+// For a finding that gathers thousands, a few at a time. Its culprits are untidy until the end.
+void hg_blame_in_bulk(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks);
+void hg_end_bulk_blame(struct hg_case *c);
+void hg_mark_out_of_step(struct hg_case *c, const hg_ranks *ranks);
+// Whether there are so many findings that no more should be worked out.
+bool hg_has_enough_findings(const struct hg_case *c);
 // The finding that accounts for where that rank is, or NULL. A wrong argument does not.
 struct hg_finding *hg_finding_against(const struct hg_case *c, int rank);

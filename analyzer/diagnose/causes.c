@@ -82,6 +82,7 @@ void hg_find_causes(struct hg_case *c) {
         if ((*node)->type == HG_MEETING && !(*node)->full && (*node)->stuck)
             hg_explain_by_library(c, *node);
     }
+    hg_end_bulk_blame(c);
     hg_add_victims(c, &graph);
     free(sinks.items);
     hg_graph_free(&graph);

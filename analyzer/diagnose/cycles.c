@@ -33,7 +33,7 @@ static bool is_held_in_call(const struct hg_node *host) {
     return false;
 }
 
-static void survey(struct cycle *cycle) {
+static void survey(const struct hg_case *c, struct cycle *cycle) {
     size_t inspected = 0;
     HG_EACH(entry, cycle->component->nodes) {
         struct hg_node *node = *entry;
@@ -41,9 +41,9 @@ static void survey(struct cycle *cycle) {
             *ADD(cycle->ranks) = node->rank->number;
         if (node->type == HG_MEETING && !node->full)
             *ADD(cycle->meetings) = node;
-        if (node->type == HG_HOST && !is_held_in_call(node) && inspected++ < MAX_INSPECTED)
-            *ADD(cycle->by_place[hg_activity_of(node->rank, hg_expected_thread(node)).place]) =
-                node;
+        if (node->type == HG_HOST && !is_held_in_call(node) && inspected++ < MAX_INSPECTED &&
+            !hg_has_enough_findings(c))
+            *ADD(cycle->by_place[hg_place_of(c->job, node->rank, hg_expected_thread(node))]) = node;
     }
     hg_ranks_tidy(&cycle->ranks);
     HG_EACH(node, cycle->component->nodes) {
@@ -65,7 +65,8 @@ static const struct hg_group *find_misdirected(const struct hg_case *c, const st
                          hg_ranks_include(&cycle->ranks, &entered);
         const struct hg_group *subgroup =
             plausible ? hg_subgroup_of(c->job, &entered, group) : NULL;
-        bool fresh = subgroup && !hg_has_called_before(wait->member->rank, &wait->op, group);
+        bool fresh =
+            subgroup && !hg_has_called_before(c->job, wait->member->rank, &wait->op, group);
         if (fresh && !found)
             hg_ranks_merge(callers, &entered);
         free(entered.items);
@@ -191,7 +192,7 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
             c->report, HG_DEADLOCK, HG_HIGH, "%s %s", hg_say_ranks(&cycle->ranks).text,
             hg_plural(cycle->ranks.count, "waits for itself", "wait for each other"));
     hg_blame(c, finding, deviants->count ? deviants : &cycle->ranks);
-    hg_ranks_merge(&c->out_of_step, &finding->culprits);
+    hg_mark_out_of_step(c, &finding->culprits);
     add_cycle_facts(finding, cycle);
     HG_EACH(node, cycle->component->nodes) {
         if ((*node)->type == HG_LAUNCH && hg_ranks_have(deviants, (*node)->rank->number) &&
@@ -295,24 +296,28 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
 
 // A rank that is already known to be out of step will also run into others.
 static struct hg_finding *earlier_explanation(const struct hg_case *c, const struct cycle *cycle) {
-    HG_EACH(rank, c->out_of_step) {
-        if (hg_ranks_have(&cycle->ranks, *rank))
+    HG_EACH(rank, cycle->ranks) {
+        if (c->standings[*rank].out_of_step)
             return hg_finding_against(c, *rank);
     }
+    const struct hg_finding *tried = NULL;
     HG_EACH(meeting, cycle->meetings) {
-        HG_EACH(rank, cycle->ranks) {
-            if ((*meeting)->finding && hg_ranks_have(&(*meeting)->finding->culprits, *rank))
-                return (*meeting)->finding;
-        }
+        struct hg_finding *finding = (*meeting)->finding;
+        for (size_t i = 0; finding && finding != tried && i < cycle->ranks.count; i++)
+            if (hg_ranks_have(&finding->culprits, cycle->ranks.items[i]))
+                return finding;
+        tried = finding ? finding : tried;
     }
     return NULL;
 }
 
 void hg_explain_cycle(struct hg_case *c, const struct hg_component *component) {
     struct cycle cycle = {component};
-    survey(&cycle);
+    survey(c, &cycle);
     struct hg_finding *finding = earlier_explanation(c, &cycle);
-    if (!finding && cycle.meetings.count)
+    if (!finding && hg_has_enough_findings(c))
+        c->unexamined++;
+    else if (!finding && cycle.meetings.count)
         finding = explain(c, &cycle);
     HG_EACH(node, component->nodes)
         (*node)->finding = finding;

@@ -66,17 +66,21 @@ const struct hg_group *hg_subgroup_of(const struct hg_job *job, const hg_ranks *
     return NULL;
 }
 
-bool hg_has_called_before(const struct hg_rank *rank, const struct hg_op *op,
-                          const struct hg_group *group) {
+bool hg_has_called_before(const struct hg_job *job, const struct hg_rank *rank,
+                          const struct hg_op *op, const struct hg_group *group) {
+    enum hg_depth depth = rank->evidence->depth;
+    const hg_ops *history = &hg_evidence_detail(rank->evidence, HG_HISTORY)->history;
     uint64_t site = hg_site_hash_of(rank, op);
-    HG_EACH(earlier, hg_evidence_detail(rank->evidence, HG_HISTORY)->history) {
+    bool found = false;
+    for (size_t i = 0; !found && i < history->count; i++) {
+        const struct hg_op *earlier = &history->items[i];
         if (earlier->id >= op->id || hg_signature(earlier) != hg_signature(op))
             continue;
         const struct hg_member *member = hg_member_of(rank->evidence, earlier->comm);
-        if (member && member->group == group && hg_site_hash_of(rank, earlier) == site)
-            return true;
+        found = member && member->group == group && hg_site_hash_of(rank, earlier) == site;
     }
-    return false;
+    hg_job_forget(job, rank->evidence, depth);
+    return found;
 }
 
 static bool awaits_same_call(const struct hg_case *c, const struct hg_member *peer,

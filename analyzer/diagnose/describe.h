@@ -17,8 +17,8 @@ void hg_add_stuck_fact(struct hg_finding *finding, const struct hg_wait *wait);
 const struct hg_group *hg_subgroup_of(const struct hg_job *job, const hg_ranks *ranks,
                                       const struct hg_group *larger);
 // Whether that rank has made this call before on that communicator, as far as its history goes.
-bool hg_has_called_before(const struct hg_rank *rank, const struct hg_op *op,
-                          const struct hg_group *group);
+bool hg_has_called_before(const struct hg_job *job, const struct hg_rank *rank,
+                          const struct hg_op *op, const struct hg_group *group);
 // Another communicator on which its peers wait for the very call that it made on this one, or NULL.
 const struct hg_group *hg_group_meant(const struct hg_case *c, const struct hg_member *used,
                                       const struct hg_op *op);

@@ -6,19 +6,55 @@
 
 #include <inttypes.h>
 
+enum {
+    ENOUGH_FINDINGS = 32 // each may cost reading histories, and spelling out a communicator
+};
+
+static void count_blamed(struct hg_case *c, const struct hg_rank *rank) {
+    c->blamed++;
+    HG_EACH(member, rank->members) {
+        if ((*member)->group)
+            hg_map_put(&c->blamed_groups, (uintptr_t)(*member)->group, *member);
+    }
+}
+
+void hg_blame_in_bulk(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks) {
+    HG_EACH(rank, *ranks) {
+        *ADD(finding->culprits) = *rank;
+        struct hg_standing *standing = &c->standings[*rank];
+        if (!standing->first_finding) {
+            standing->first_finding = finding;
+            count_blamed(c, &c->job->ranks[*rank]);
+        }
+        if (!standing->first_stall && finding->kind != HG_MISMATCH)
+            standing->first_stall = finding;
+    }
+}
+
+void hg_end_bulk_blame(struct hg_case *c) {
+    HG_EACH(finding, c->report->findings)
+        hg_ranks_tidy(&(*finding)->culprits);
+}
+
 void hg_blame(struct hg_case *c, struct hg_finding *finding, const hg_ranks *ranks) {
-    hg_ranks_merge(&finding->culprits, ranks);
-    hg_ranks_merge(&c->blamed, ranks);
+    hg_blame_in_bulk(c, finding, ranks);
+    hg_ranks_tidy(&finding->culprits);
+}
+
+void hg_mark_out_of_step(struct hg_case *c, const hg_ranks *ranks) {
+    HG_EACH(rank, *ranks) {
+        c->out_of_step += !c->standings[*rank].out_of_step;
+        c->standings[*rank].out_of_step = true;
+    }
+}
+
+bool hg_has_enough_findings(const struct hg_case *c) {
+    return c->report->findings.count >= ENOUGH_FINDINGS;
 }
 
 struct hg_finding *hg_finding_against(const struct hg_case *c, int rank) {
-    HG_EACH(finding, c->report->findings) {
-        bool accounts_for_it =
-            (*finding)->kind != HG_MISMATCH || hg_ranks_have(&c->out_of_step, rank);
-        if (accounts_for_it && hg_ranks_have(&(*finding)->culprits, rank))
-            return *finding;
-    }
-    return NULL;
+    const struct hg_standing *standing = &c->standings[rank];
+    return standing->out_of_step ? standing->first_finding : standing->first_stall;
 }
 
 static bool has_finding(const struct hg_report *report, enum hg_verdict from, enum hg_verdict to) {
@@ -88,6 +124,9 @@ static void note_coverage(struct hg_case *c) {
     if (untracked.count)
         hg_add_line(notes, "On %s, some operations' completion or replay could not be followed.",
                     hg_say_ranks(&untracked).text);
+    if (c->unexamined)
+        hg_add_line(notes, "After that many findings, %zu more stuck %s not examined.",
+                    c->unexamined, hg_plural(c->unexamined, "group was", "groups were"));
     if (c->job_was_killed)
         hg_add_line(
             notes,
@@ -99,8 +138,10 @@ static void note_coverage(struct hg_case *c) {
 }
 
 static void free_case(struct hg_case *c) {
-    HG_EACH_RANK(rank, c->job)
+    HG_EACH_RANK(rank, c->job) {
         free(hg_standing_of(c, rank)->waits.items);
+        free(hg_standing_of(c, rank)->transfers);
+    }
     for (size_t i = 0; i < c->disputes.capacity; i++) {
         for (struct hg_dispute *dispute = c->disputes.entries[i].value, *next; dispute;
              dispute = next) {
@@ -109,9 +150,8 @@ static void free_case(struct hg_case *c) {
         }
     }
     hg_map_free(&c->disputes);
+    hg_map_free(&c->blamed_groups);
     free(c->standings);
-    free(c->blamed.items);
-    free(c->out_of_step.items);
 }
 
 void hg_diagnose(struct hg_job *job, struct hg_report *report) {
@@ -136,14 +176,24 @@ void hg_diagnose(struct hg_job *job, struct hg_report *report) {
     free_case(&c);
 }
 
-static void diagnose_attempt(struct hg_analysis *analysis, const struct hg_dossier *dossier,
-                             int number) {
+// `unseen` adds up the ranks and seats that the attempts so far have stated but not shown.
+static bool diagnose_attempt(struct hg_analysis *analysis, const struct hg_dossier *dossier,
+                             int number, size_t *unseen, struct hg_error *error) {
+    struct hg_job *job = &analysis->job;
     hg_report_free(&analysis->report);
-    hg_job_free(&analysis->job);
-    hg_job_build(&analysis->job, &analysis->attempts.items[number - 1], dossier);
-    hg_diagnose(&analysis->job, &analysis->report);
+    hg_job_free(job);
+    hg_job_build(job, &analysis->attempts.items[number - 1], dossier);
+    if (job->excess || *unseen > HG_MAX_SEATS) {
+        struct hg_error limit;
+        hg_fail_limit(&limit, HG_MAX_SEATS, "members of communicators that no evidence shows");
+        return hg_fail(error, "%s: %s", (job->excess ? job->excess : job->processes.items[0])->path,
+                       limit.text);
+    }
+    *unseen += HG_MAX(job->unseen_seats, (size_t)(job->rank_count - job->ranks_with_evidence));
+    hg_diagnose(job, &analysis->report);
     analysis->report.attempt = number;
     analysis->report.attempts = (int)analysis->attempts.count;
+    return true;
 }
 
 bool hg_analyze(struct hg_dossier *dossier, int attempt, struct hg_analysis *analysis,
@@ -154,13 +204,18 @@ bool hg_analyze(struct hg_dossier *dossier, int attempt, struct hg_analysis *ana
         return hg_fail(error, "no dump was found");
     if (attempt > count)
         return hg_fail(error, "there is no attempt %d: the evidence holds %d", attempt, count);
+    size_t unseen = 0;
     for (int number = count; !attempt && count > 1 && number >= 1; number--) {
-        diagnose_attempt(analysis, dossier, number);
+        if (!diagnose_attempt(analysis, dossier, number, &unseen, error))
+            return false;
         if (analysis->report.verdict != HG_HEALTHY)
             break;
+        HG_EACH(evidence, analysis->job.processes)
+            hg_evidence_forget(*evidence, HG_SNAPSHOT);
     }
-    if (attempt || count == 1 || analysis->report.verdict == HG_HEALTHY)
-        diagnose_attempt(analysis, dossier, attempt ? attempt : count);
+    if ((attempt || count == 1 || analysis->report.verdict == HG_HEALTHY) &&
+        !diagnose_attempt(analysis, dossier, attempt ? attempt : count, &(size_t){0}, error))
+        return false;
     if (count > 1)
         hg_add_line(&analysis->report.notes,
                     "This is attempt %d of %d in this evidence. --attempt chooses another.",

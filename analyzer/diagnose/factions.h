@@ -4,11 +4,24 @@
 #include "case.h"
 #include "model/lane.h"
 
+enum hg_relation {
+    HG_UNTOLD,
+    HG_AGREES, // as far as the shorter of two lanes goes
+    HG_DIFFERS,
+};
+
 struct hg_faction {
     struct hg_lane_view view;
     hg_ranks ranks;
-    bool out; // already found to disagree
+    bool out;              // already found to disagree, or set aside
+    enum hg_depth earlier; // of its evidence, before this lane was looked at
+
+    // What the history of a longer faction has shown.
+    const struct hg_faction *compared_with;
+    enum hg_relation relation;
 };
+
+typedef HG_ARRAY(struct hg_faction) hg_factions;
 
 struct hg_divergence {
     uint64_t seq; // 0 if there is none

@@ -12,15 +12,13 @@ enum {
 // A member that was killed just after its own part had ended still takes its sockets with it.
 static struct hg_finding *explain_by_death(struct hg_case *c, const struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
-    const struct hg_group *group = wait->member->group;
     hg_ranks gone = {0};
-    for (size_t i = 0; group && i < group->members.count; i++) {
-        const struct hg_member *member = group->members.items[i];
+    for (size_t i = 0; i < hg_count_needed(wait); i++) {
+        const struct hg_member *member = hg_needed_at(wait, i);
         const struct hg_standing *standing = hg_standing_of(c, member->rank);
         struct hg_wait *theirs;
-        bool needed = !hg_is_p2p(wait->op.kind) || member->comm->rank == wait->op.peer;
-        if (needed && standing->departure == HG_EARLY && !standing->error &&
-            !standing->waits.count && hg_departure_verdict(c, member->rank) != HG_VERDICT_EXITED &&
+        if (standing->departure == HG_EARLY && !standing->error && !standing->waits.count &&
+            hg_departure_verdict(c, member->rank) != HG_VERDICT_EXITED &&
             hg_progress_of(c, wait, member, &theirs) == HG_FINISHED)
             *ADD(gone) = member->rank->number;
     }
@@ -117,15 +115,11 @@ static bool has_error(const hg_nodes *meetings) {
 // An error closes sockets. So with a known cause among the members, or a member that gave up over
 // one elsewhere, the stopped transfers here are its fallout.
 static bool is_fallout(const struct hg_case *c, const hg_nodes *meetings) {
-    if (!c->blamed.count || !has_error(meetings))
+    if (!c->blamed || !has_error(meetings))
         return false;
     HG_EACH(meeting, *meetings) {
-        const struct hg_group *group = (*meeting)->wait->member->group;
-        for (size_t i = 0; group && i < group->members.count; i++) {
-            const struct hg_member *member = group->members.items[i];
-            if (hg_ranks_have(&c->blamed, member->rank->number))
-                return true;
-        }
+        if (hg_map_get(&c->blamed_groups, (uintptr_t)(*meeting)->wait->member->group))
+            return true;
         HG_EACH(wait, (*meeting)->waits) {
             bool left = hg_standing_of(c, (*wait)->member->rank)->departure == HG_EARLY;
             if (left || (!(*wait)->stuck && (*wait)->op.outcome))
@@ -150,8 +144,9 @@ static struct hg_finding *explain_by_records(struct hg_case *c, const hg_nodes *
     const struct hg_dispute *dispute = find_dispute(meetings);
     struct hg_finding *finding;
     HG_EACH(meeting, *meetings) {
-        if ((finding = explain_by_death(c, *meeting)) ||
-            (!dispute && (finding = hg_explain_by_algorithm(c, *meeting))))
+        if (!hg_has_enough_findings(c) &&
+            ((finding = explain_by_death(c, *meeting)) ||
+             (!dispute && (finding = hg_explain_by_algorithm(c, *meeting)))))
             return finding;
         hg_inspect_traffic(c, *meeting, traffic);
     }
@@ -178,7 +173,7 @@ static struct hg_finding *explain_by_exclusion(struct hg_case *c,
     }
 
     if (c->report->findings.count &&
-        (is_fallout(c, meetings) || may_be_held_by_earlier(c, component) || !c->blamed.count))
+        (is_fallout(c, meetings) || may_be_held_by_earlier(c, component) || !c->blamed))
         return dispute ? dispute->finding : NULL;
     for (size_t i = 0; !dispute && !finding && i < HG_MIN(meetings->count, MAX_SETTINGS_COMPARED);
          i++)
@@ -206,11 +201,13 @@ void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *comp
     if (meetings.count &&
         (meetings.items[0]->stuck || (has_error(&meetings) && !c->job_was_killed))) {
         finding = explain_by_records(c, &meetings, &traffic);
-        if (!finding && component->terminal)
+        if (!finding && component->terminal && hg_has_enough_findings(c))
+            c->unexamined++;
+        else if (!finding && component->terminal)
             finding = explain_by_exclusion(c, component, &meetings, &traffic);
     }
     HG_EACH(meeting, meetings)
         (*meeting)->finding = finding;
     free(meetings.items);
-    free(traffic.stalled.items);
+    hg_traffic_free(c, &traffic);
 }

@@ -2,11 +2,15 @@
 
 #include "signature.h"
 
+enum {
+    MAX_MEETINGS_PER_LANE = 32
+};
+
 struct builder {
     struct hg_case *c;
     struct hg_graph *graph;
-    struct hg_map meetings;
-    struct hg_node **hosts, **leavers; // by rank
+    struct hg_map meetings, meetings_by_lane; // the latter holds counts
+    struct hg_node **hosts, **leavers;        // by rank
 };
 
 static struct hg_node *add_node(struct builder *b, enum hg_node_type type, struct hg_rank *rank,
@@ -195,6 +199,17 @@ static void await_transfer_peers(struct builder *b, struct hg_node *meeting) {
     hg_map_free(&awaited);
 }
 
+// Dumps of a moving job catch a large group in many operations, each of which needs every member.
+// Further ones would only lead to the same ranks again.
+static bool is_one_too_many(struct builder *b, const struct hg_wait *wait) {
+    if (hg_is_p2p(wait->op.kind))
+        return false;
+    uint64_t key = hg_mix(hg_lane_id(wait->member, wait->op.kind, -1), wait->stuck);
+    uintptr_t count = (uintptr_t)hg_map_get(&b->meetings_by_lane, key) + 1;
+    hg_map_put(&b->meetings_by_lane, key, (void *)count);
+    return count > MAX_MEETINGS_PER_LANE;
+}
+
 static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
@@ -202,6 +217,8 @@ static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     // Ranks that are in step still need the absent, but nobody owes the culprits their operation.
     if (meeting->finding &&
         (!meeting->finding->culprits.count || are_all_blamed(meeting, meeting->finding)))
+        return;
+    if (is_one_too_many(b, wait))
         return;
     if (!group)
         meeting->unnamed++;
@@ -311,6 +328,7 @@ void hg_graph_build(struct hg_case *c, struct hg_graph *graph) {
     free(b.hosts);
     free(b.leavers);
     hg_map_free(&b.meetings);
+    hg_map_free(&b.meetings_by_lane);
 }
 
 void hg_graph_free(struct hg_graph *graph) {

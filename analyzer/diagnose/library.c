@@ -22,7 +22,7 @@ static bool has_no_reason_to_wait(const struct hg_case *c, const struct hg_node 
         return true;
     return hg_is_collective(wait->op.kind) && wait->launch->waits.count == 1 &&
            !has_other_waits(c, wait->launch) &&
-           hg_has_called_before(wait->member->rank, &wait->op, wait->member->group);
+           hg_has_called_before(c->job, wait->member->rank, &wait->op, wait->member->group);
 }
 
 static hg_nodes find_held(const struct hg_case *c, const struct hg_node *meeting) {
@@ -71,7 +71,7 @@ static struct hg_finding *report_library(struct hg_case *c, const hg_nodes *held
 }
 
 struct hg_finding *hg_explain_by_library(struct hg_case *c, const struct hg_node *meeting) {
-    hg_nodes held = find_held(c, meeting);
+    hg_nodes held = hg_has_enough_findings(c) ? (hg_nodes){0} : find_held(c, meeting);
     if (!held.count)
         return NULL;
     const struct hg_node *launch = held.items[0];

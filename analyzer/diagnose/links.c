@@ -18,41 +18,80 @@ static uint64_t last_progress_us(const struct hg_proxy_op *proxy) {
     return latest;
 }
 
-static const struct hg_proxy_op *find_send(const hg_proxy_ops *records, uint64_t op_id, int peer,
-                                           int channel) {
-    const struct hg_proxy_op *found = NULL;
-    HG_EACH(proxy, *records) {
-        if (proxy->is_send && proxy->op == op_id && proxy->peer == peer &&
-            proxy->channel == channel && (!found || found->finished))
-            found = proxy;
-    }
-    return found;
+static int compare_transfers(const void *left, const void *right) {
+    const struct hg_proxy_op *a = *(const struct hg_proxy_op *const *)left,
+                             *b = *(const struct hg_proxy_op *const *)right;
+    if (a->op != b->op)
+        return HG_COMPARE(a->op, b->op);
+    return a->peer != b->peer ? HG_COMPARE(a->peer, b->peer) : HG_COMPARE(a->id, b->id);
 }
 
-// The sender's record of the transfer that `received` is the other end of.
-static const struct hg_proxy_op *sending_end(const struct hg_case *c, const struct hg_wait *wait,
-                                             const struct hg_member *sender,
-                                             const struct hg_proxy_op *received) {
-    struct hg_evidence *evidence = sender->rank->evidence;
+struct transfers {
+    const struct hg_proxy_op **items;
+    size_t count;
+};
+
+// Those under way for one operation, with peers from `first` to `last`. An all-to-all has too many
+// to search through for each.
+static struct transfers transfers_of(const struct hg_case *c, const struct hg_rank *rank,
+                                     uint64_t op_id, int first, int last) {
+    const hg_proxy_ops *records = &rank->evidence->snapshot.proxy;
+    const struct hg_proxy_op **sorted = hg_standing_of(c, rank)->transfers;
+    if (!sorted) {
+        sorted = hg_standing_of(c, rank)->transfers =
+            NEW(const struct hg_proxy_op *, records->count);
+        for (size_t i = 0; i < records->count; i++)
+            sorted[i] = &records->items[i];
+        qsort(sorted, records->count, sizeof(struct hg_proxy_op *), compare_transfers);
+    }
+    const struct hg_proxy_op *key = &(struct hg_proxy_op){.op = op_id, .peer = first};
+    size_t low = 0, end;
+    for (size_t high = records->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_transfers(&sorted[middle], &key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (end = low; end < records->count && sorted[end]->op == op_id && sorted[end]->peer <= last;)
+        end++;
+    return (struct transfers){sorted + low, end - low};
+}
+
+static void consider_send(const struct hg_proxy_op *proxy, int channel, struct hg_proxy_op *sent) {
+    if (proxy->is_send && proxy->channel == channel && (!sent->is_send || sent->finished))
+        *sent = *proxy;
+}
+
+// The sender's record of the transfer that `received` is the other end of. False if it has none.
+static bool find_sending_end(const struct hg_case *c, const struct hg_wait *wait,
+                             const struct hg_member *sender, const struct hg_proxy_op *received,
+                             struct hg_proxy_op *sent) {
     struct hg_wait *theirs;
     enum hg_progress progress = hg_progress_of(c, wait, sender, &theirs);
     uint64_t op_id = progress == HG_ISSUED ? theirs->op.id : 0;
+    int peer = wait->member->comm->rank;
     if (progress == HG_FINISHED) {
-        struct hg_lane_view view = hg_view_lane(
-            sender, hg_is_p2p(wait->op.kind) ? HG_SEND : wait->op.kind, wait->member->comm->rank);
+        struct hg_lane_view view =
+            hg_view_lane(sender, hg_is_p2p(wait->op.kind) ? HG_SEND : wait->op.kind, peer);
         const struct hg_op *op = hg_view_op(&view, wait->op.seq);
         op_id = op ? op->id : 0;
         hg_view_free(&view);
     }
+    *sent = (struct hg_proxy_op){0};
     if (!op_id)
-        return NULL;
-    int peer = wait->member->comm->rank;
-    const struct hg_proxy_op *sent =
-        find_send(&evidence->snapshot.proxy, op_id, peer, received->channel);
+        return false;
+    struct transfers under_way = transfers_of(c, sender->rank, op_id, peer, peer);
+    HG_EACH(proxy, under_way)
+        consider_send(*proxy, received->channel, sent);
+    if (sent->is_send)
+        return true;
     // A socket takes a small message whole, so the sender may think that it has long finished.
-    return sent ? sent
-                : find_send(&hg_evidence_detail(evidence, HG_HISTORY)->proxy_history, op_id, peer,
-                            received->channel);
+    HG_EACH(proxy, hg_evidence_detail(sender->rank->evidence, HG_HISTORY)->proxy_history) {
+        if (proxy->op == op_id && proxy->peer == peer)
+            consider_send(proxy, received->channel, sent);
+    }
+    return sent->is_send;
 }
 
 // The receiver is ready for a step that the sender has given to the network, or is ready to give.
@@ -75,32 +114,54 @@ static void inspect_acknowledgements(const struct hg_case *c, const struct hg_wa
             (struct hg_stalled_link){wait->member->rank, receiver->rank, *sent, done};
 }
 
+static void replace_oldest(const struct hg_case *c, struct hg_traffic *traffic,
+                           struct hg_evidence *opened) {
+    struct hg_evidence **place = &traffic->opened[traffic->openings++ % HG_COUNT(traffic->opened)];
+    if (*place)
+        hg_job_forget(c->job, *place, HG_SNAPSHOT);
+    *place = opened;
+}
+
+static void inspect_arrivals(const struct hg_case *c, const struct hg_wait *wait,
+                             const struct hg_proxy_op *received, struct hg_traffic *traffic) {
+    const struct hg_member *sender = hg_seat_at(wait->member->group, received->peer).member;
+    if (!sender)
+        return;
+    struct hg_evidence *evidence = sender->rank->evidence;
+    enum hg_depth earlier = evidence->depth;
+    struct hg_proxy_op sent;
+    bool found = find_sending_end(c, wait, sender, received, &sent);
+    if (earlier == HG_SNAPSHOT && evidence->depth > earlier)
+        replace_oldest(c, traffic, evidence);
+    if (found && sent.steps_at[HG_STAGE_CREATE] != received->steps_at[HG_STAGE_CREATE])
+        traffic->plans_differ = true;
+    else if (found && is_stalled(&sent, received))
+        *ADD(traffic->stalled) = (struct hg_stalled_link){sender->rank, wait->member->rank, sent,
+                                                          received->steps_at[HG_STAGE_RECV]};
+}
+
 void hg_inspect_traffic(const struct hg_case *c, const struct hg_node *meeting,
                         struct hg_traffic *traffic) {
     HG_EACH(entry, meeting->waits) {
         const struct hg_wait *wait = *entry;
         const struct hg_rank *rank = wait->member->rank;
-        HG_EACH(proxy, rank->evidence->snapshot.proxy) {
-            if (proxy->op != wait->op.id)
-                continue;
-            traffic->transfers++;
-            uint64_t seen_us =
-                wait->op.ended_us ? wait->op.ended_us : hg_last_seen_us(rank->evidence);
+        uint64_t seen_us = wait->op.ended_us ? wait->op.ended_us : hg_last_seen_us(rank->evidence);
+        struct transfers own = transfers_of(c, rank, wait->op.id, INT_MIN, INT_MAX);
+        traffic->transfers += own.count;
+        HG_EACH(proxy, own) {
             traffic->moving |= rank->evidence->sees.ages && wait->stuck &&
-                               hg_elapsed(last_progress_us(proxy), seen_us) <
+                               hg_elapsed(last_progress_us(*proxy), seen_us) <
                                    hg_standing_of(c, rank)->patience_us / 4;
-            const struct hg_member *sender =
-                proxy->is_send ? NULL : hg_seat_at(wait->member->group, proxy->peer).member;
-            const struct hg_proxy_op *sent = sender ? sending_end(c, wait, sender, proxy) : NULL;
-            if (sent && sent->steps_at[HG_STAGE_CREATE] != proxy->steps_at[HG_STAGE_CREATE])
-                traffic->plans_differ = true;
-            else if (sent && is_stalled(sent, proxy))
-                *ADD(traffic->stalled) = (struct hg_stalled_link){sender->rank, rank, *sent,
-                                                                  proxy->steps_at[HG_STAGE_RECV]};
-            if (proxy->is_send)
-                inspect_acknowledgements(c, wait, proxy, traffic);
+            ((*proxy)->is_send ? inspect_acknowledgements : inspect_arrivals)(c, wait, *proxy,
+                                                                              traffic);
         }
     }
+}
+
+void hg_traffic_free(const struct hg_case *c, struct hg_traffic *traffic) {
+    for (size_t i = 0; i < HG_COUNT(traffic->opened); i++)
+        replace_oldest(c, traffic, NULL);
+    free(traffic->stalled.items);
 }
 
 static bool touches(const struct hg_stalled_link *link, const struct hg_rank *rank, bool by_host) {
@@ -179,10 +240,25 @@ static void add_links(struct hg_finding *finding, const struct hg_traffic *traff
         hg_add_fact(finding, "", "and %zu more", traffic->stalled.count - MAX_LINKS_SHOWN);
 }
 
+static struct hg_finding *finding_for_the_rest(struct hg_case *c) {
+    if (!c->further_links) {
+        c->further_links = hg_add_finding(c->report, HG_NETWORK_STALL, HG_HIGH,
+                                          "data has stopped on the links of many more ranks");
+        hg_set_action(c->further_links, "Check the switches that these ranks share.");
+    }
+    return c->further_links;
+}
+
 struct hg_finding *hg_report_links(struct hg_case *c, const struct hg_traffic *traffic,
                                    const struct hg_wait *wait) {
     const struct hg_stalled_link *first = traffic->stalled.items;
     hg_ranks ends = find_ends(traffic);
+    if (hg_has_enough_findings(c)) {
+        struct hg_finding *rest = finding_for_the_rest(c);
+        hg_blame_in_bulk(c, rest, &ends);
+        free(ends.items);
+        return rest;
+    }
     bool one_pair =
         is_common(traffic, first->sender, false) && is_common(traffic, first->receiver, false);
     struct hg_finding *finding =

@@ -14,9 +14,15 @@ struct hg_traffic {
     size_t transfers;  // that were looked at
     bool moving;       // some transfer made progress a moment ago
     bool plans_differ; // two ends expect different numbers of steps
+
+    // The latest senders whose history it opened, and may need for their other channels.
+    struct hg_evidence *opened[32];
+    size_t openings;
 };
 
 void hg_inspect_traffic(const struct hg_case *c, const struct hg_node *meeting,
                         struct hg_traffic *traffic);
+void hg_traffic_free(const struct hg_case *c, struct hg_traffic *traffic);
+// With enough findings already, this only adds the links' ends to one last finding.
 struct hg_finding *hg_report_links(struct hg_case *c, const struct hg_traffic *traffic,
                                    const struct hg_wait *wait);

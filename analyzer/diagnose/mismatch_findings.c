@@ -21,7 +21,7 @@ bool hg_is_misdirected(const struct hg_case *c, const struct hg_side *side, uint
     struct hg_lane_view *view = hg_view_of(side);
     const struct hg_op *op = hg_view_op(view, seq);
     return op && hg_subgroup_of(c->job, &side->ranks, view->member->group) &&
-           !hg_has_called_before(view->member->rank, op, view->member->group);
+           !hg_has_called_before(c->job, view->member->rank, op, view->member->group);
 }
 
 static void add_wrong_group_fact(struct hg_case *c, struct hg_finding *finding,

@@ -1,7 +1,6 @@
-// Finds the earliest disagreement on each lane, completed operations included. Members with the
-// same count and hash are one faction, so the work grows with the disagreements, not the ranks.
+// Finds the earliest disagreement on each lane, completed operations included.
+#include "contests.h"
 #include "describe.h"
-#include "factions.h"
 #include "shift.h"
 #include "signature.h"
 
@@ -9,9 +8,10 @@ enum {
     MAX_ROUNDS = 8,   // of separate disagreements on one lane
     MAX_FINDINGS = 6, // further ones add their culprits to the last
     MAX_SIDES_FOLLOWED = 4,
+    // Following a disagreement costs the histories of its factions. Hashes judge those beyond.
+    MAX_LANES_FOLLOWED = 64,
+    MAX_FACTIONS_FOLLOWED = 16, // the largest, and again as many that differ
 };
-
-typedef HG_ARRAY(struct hg_faction) factions;
 
 static struct hg_divergence diverge_by_window(struct hg_lane_view *a, struct hg_lane_view *b,
                                               uint64_t end) {
@@ -86,7 +86,7 @@ static const struct hg_side *break_tie(const struct hg_case *c, const struct hg_
     for (int i = 0; i < 2 && first != second; i++) {
         struct hg_lane_view *other = hg_view_of(&sides[1 - i]);
         if (first == (i == 0) &&
-            hg_has_called_before(other->member->rank, hg_view_op(other, at->seq),
+            hg_has_called_before(c->job, other->member->rank, hg_view_op(other, at->seq),
                                  other->member->group))
             return &sides[i];
     }
@@ -94,16 +94,20 @@ static const struct hg_side *break_tie(const struct hg_case *c, const struct hg_
     return habit == sides[0].choice ? &sides[1] : habit == sides[1].choice ? &sides[0] : NULL;
 }
 
+static struct hg_finding *overflow_finding(const struct hg_case *c) {
+    return c->report->findings.count >= MAX_FINDINGS ? c->report->findings.items[MAX_FINDINGS - 1]
+                                                     : NULL;
+}
+
 static struct hg_finding *finding_to_join(const struct hg_case *c, const hg_ranks *culprits) {
     HG_EACH(finding, c->report->findings) {
         if (culprits->count && hg_ranks_include(&(*finding)->culprits, culprits))
             return *finding;
     }
-    return c->report->findings.count >= MAX_FINDINGS ? c->report->findings.items[MAX_FINDINGS - 1]
-                                                     : NULL;
+    return overflow_finding(c);
 }
 
-static bool is_settled(const factions *all, const struct hg_poll *poll,
+static bool is_settled(const hg_factions *all, const struct hg_poll *poll,
                        const struct hg_divergence *at) {
     HG_EACH(faction, *all) {
         if (!faction->out && faction->view.lane.issued < at->seq)
@@ -128,8 +132,18 @@ static bool has_same_traffic(const struct hg_poll *poll, const struct hg_diverge
     return true;
 }
 
+static const struct hg_dispute *add_dispute(struct hg_case *c, const struct hg_lane_view *view,
+                                            struct hg_dispute model) {
+    uint64_t lane = hg_lane_id(view->member, view->kind, view->peer);
+    struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
+    *dispute = model;
+    dispute->next = hg_map_get(&c->disputes, lane);
+    hg_map_put(&c->disputes, lane, dispute);
+    return dispute;
+}
+
 // False if the lane's remaining factions cannot be compared any further.
-static bool hold_vote(struct hg_case *c, factions *all, const struct hg_divergence *at,
+static bool hold_vote(struct hg_case *c, hg_factions *all, const struct hg_divergence *at,
                       size_t electorate) {
     struct hg_poll poll = {0};
     size_t votes = 0;
@@ -157,19 +171,18 @@ static bool hold_vote(struct hg_case *c, factions *all, const struct hg_divergen
         finding = hg_report_mismatch(c, &poll, at, odd ? odd : &poll.sides.items[1], &culprits);
     if (!decided && hg_is_collective(hg_view_of(poll.sides.items)->kind))
         hg_limit_confidence(finding, culprits.count ? HG_MEDIUM : HG_LOW);
-    hg_blame(c, finding, &culprits);
+    (finding == overflow_finding(c) ? hg_blame_in_bulk : hg_blame)(c, finding, &culprits);
     struct hg_lane_view *one = hg_view_of(&poll.sides.items[0]),
                         *other = hg_view_of(&poll.sides.items[1]);
-    if (at->old || !hg_is_same_call(one, other, at->seq) || hg_find_shift(one, other).by)
-        hg_ranks_merge(&c->out_of_step, &culprits);
+    bool out_of_step =
+        at->old || !hg_is_same_call(one, other, at->seq) || hg_find_shift(one, other).by;
+    if (out_of_step)
+        hg_mark_out_of_step(c, &culprits);
 
-    const struct hg_lane_view *view = hg_view_of(poll.sides.items);
-    uint64_t lane = hg_lane_id(view->member, view->kind, view->peer);
-    struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
-    *dispute =
-        (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at),
-                            has_same_traffic(&poll, at), finding, hg_map_get(&c->disputes, lane)};
-    hg_map_put(&c->disputes, lane, dispute);
+    c->latest_dispute =
+        add_dispute(c, hg_view_of(poll.sides.items),
+                    (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at),
+                                        has_same_traffic(&poll, at), out_of_step, finding});
     HG_EACH(faction, *all)
         faction->out |= hg_ranks_have(&culprits, faction->ranks.items[0]);
     free(culprits.items);
@@ -177,17 +190,13 @@ static bool hold_vote(struct hg_case *c, factions *all, const struct hg_divergen
     return decided || odd;
 }
 
-static struct hg_divergence earliest_divergence(factions *all) {
-    struct hg_faction *longest = NULL;
-    HG_EACH(faction, *all) {
-        if (!faction->out && (!longest || faction->view.lane.issued > longest->view.lane.issued))
-            longest = faction;
-    }
+static struct hg_divergence earliest_divergence(hg_factions *all) {
+    struct hg_faction *longest = hg_longest_faction(all);
     struct hg_divergence earliest = {0};
     HG_EACH(faction, *all) {
-        struct hg_divergence found = !longest || faction->out || faction == longest
-                                         ? (struct hg_divergence){0}
-                                         : diverge(&longest->view, &faction->view);
+        if (faction->out || faction == longest || hg_relate(faction, longest) == HG_AGREES)
+            continue;
+        struct hg_divergence found = diverge(&longest->view, &faction->view);
         if (found.seq && (!earliest.seq || found.old > earliest.old ||
                           (found.old == earliest.old && found.seq < earliest.seq)))
             earliest = found;
@@ -195,81 +204,97 @@ static struct hg_divergence earliest_divergence(factions *all) {
     return earliest;
 }
 
-static void compare_factions(struct hg_case *c, factions *all, size_t electorate) {
-    uint64_t shortest = UINT64_MAX;
-    HG_EACH(faction, *all) {
-        struct hg_lane_view *view = &faction->view;
-        uint64_t unseen = view->member->rank->evidence->sees.lifetime ? 0 : hg_view_first(view) - 1;
-        shortest = HG_MIN(shortest, view->lane.issued - unseen);
+// Returns how many ranks that leaves out of the vote.
+static size_t set_small_factions_aside(hg_factions *all) {
+    const struct hg_faction *longest = hg_longest_faction(all);
+    size_t differing = 0, voters = 0;
+    for (size_t i = MAX_FACTIONS_FOLLOWED; i < all->count; i++) {
+        struct hg_faction *faction = &all->items[i];
+        if (faction != longest &&
+            (hg_relate(faction, longest) == HG_AGREES || differing++ >= MAX_FACTIONS_FOLLOWED)) {
+            faction->out = true;
+            voters += faction->ranks.count;
+        }
     }
+    return voters;
+}
+
+static void follow_lane(struct hg_case *c, struct hg_contest *contest) {
+    hg_factions *all = &contest->factions;
+    size_t electorate =
+        contest->electorate - HG_MIN(contest->electorate, set_small_factions_aside(all));
     struct hg_divergence at = earliest_divergence(all);
-    if (all->count && !at.seq)
-        c->agreed += shortest;
+    if (!at.seq)
+        c->agreed += hg_shared_operations(all);
     for (int round = 0; at.seq && round < MAX_ROUNDS; round++) {
-        size_t before = c->blamed.count;
+        size_t before = c->blamed;
         if (!hold_vote(c, all, &at, electorate))
             break;
-        electorate -= HG_MIN(electorate, c->blamed.count - before);
+        electorate -= HG_MIN(electorate, c->blamed - before);
         at = earliest_divergence(all);
     }
+}
+
+// Those whose hashes show that they differ from a clearly largest faction, or both ends of a pair.
+static hg_ranks find_plain_culprits(const struct hg_contest *contest) {
+    const hg_factions *all = &contest->factions;
+    const struct hg_faction *usual = &all->items[0];
+    bool is_pair = contest->electorate == 2;
+    hg_ranks culprits = {0};
+    if (!is_pair && 2 * usual->ranks.count <= contest->electorate)
+        return culprits;
     HG_EACH(faction, *all) {
-        hg_view_free(&faction->view);
-        free(faction->ranks.items);
+        for (size_t i = 0; hg_relate(faction, usual) == HG_DIFFERS && i < faction->ranks.count; i++)
+            *ADD(culprits) = faction->ranks.items[i];
     }
-    free(all->items);
+    if (is_pair && culprits.count)
+        *ADD(culprits) = usual->ranks.items[0];
+    hg_ranks_tidy(&culprits);
+    return culprits;
 }
 
-// The plugin alone sees less of a call than the wrappers do, so the two cannot be compared.
-static bool are_comparable(const struct hg_member *a, const struct hg_member *b) {
-    return a->rank->evidence->sees.arguments && b->rank->evidence->sees.arguments &&
-           a->rank->evidence->source == b->rank->evidence->source &&
-           !a->comm->origin == !b->comm->origin;
+// So many disagreements have one cause, so these are taken to be like the last that was followed.
+static void judge_by_hashes(struct hg_case *c, const struct hg_contest *contest, bool followed) {
+    const struct hg_dispute *like = c->latest_dispute;
+    hg_ranks culprits = find_plain_culprits(contest);
+    hg_blame_in_bulk(c, like->finding, &culprits);
+    if (like->out_of_step)
+        hg_mark_out_of_step(c, &culprits);
+    struct hg_dispute model = *like;
+    model.seq = 1;
+    if (!followed)
+        add_dispute(c, &contest->factions.items[0].view, model);
+    free(culprits.items);
 }
 
-static void compare_collectives(struct hg_case *c, const struct hg_group *group) {
-    struct hg_poll poll = {0};
-    HG_EACH(entry, group->members) {
-        const struct hg_member *member = *entry;
-        if (are_comparable(member, group->members.items[0]))
-            hg_poll_vote(&poll,
-                         hg_mix(member->comm->collectives.issued, member->comm->collectives.hash),
-                         member->rank->number, member);
-    }
-    hg_poll_close(&poll);
-    factions all = {0};
-    HG_EACH(side, poll.sides) {
-        struct hg_faction *faction = ADD(all);
-        faction->view = hg_view_lane(side->example, HG_ALL_REDUCE, -1);
-        hg_ranks_merge(&faction->ranks, &side->ranks);
-        c->compared = true;
-    }
-    hg_poll_free(&poll);
-    compare_factions(c, &all, (size_t)group->size);
-}
-
-static void compare_pair(struct hg_case *c, const struct hg_member *sender, int peer) {
-    const struct hg_member *receiver = hg_seat_at(sender->group, peer).member;
-    if (!receiver || !are_comparable(sender, receiver) || sender->comm->uncounted ||
-        receiver->comm->uncounted)
+static void settle(struct hg_case *c, struct hg_contest *contest, size_t *disputed) {
+    if (contest->standing == HG_AGREES) {
+        c->agreed += hg_shared_operations(&contest->factions);
         return;
-    factions ends = {0};
-    *ADD(ends) = (struct hg_faction){hg_view_lane(sender, HG_SEND, peer)};
-    *ADD(ends.items[0].ranks) = sender->rank->number;
-    *ADD(ends) = (struct hg_faction){hg_view_lane(receiver, HG_RECV, sender->comm->rank)};
-    *ADD(ends.items[1].ranks) = receiver->rank->number;
-    compare_factions(c, &ends, 2);
+    }
+    if (*disputed >= MAX_LANES_FOLLOWED && contest->standing == HG_DIFFERS) {
+        judge_by_hashes(c, contest, false);
+        return;
+    }
+    const struct hg_dispute *before = c->latest_dispute;
+    follow_lane(c, contest);
+    *disputed += c->latest_dispute != before;
+    if (c->latest_dispute != before && contest->factions.count > MAX_ROUNDS)
+        judge_by_hashes(c, contest, true);
 }
 
 void hg_find_mismatches(struct hg_case *c) {
-    HG_EACH(group, c->job->groups) {
+    HG_EACH(group, c->job->groups)
         hg_compare_seats(c, *group);
-        compare_collectives(c, *group);
+    hg_end_bulk_blame(c);
+    hg_contests contests = hg_find_contests(c);
+    size_t disputed = 0;
+    HG_EACH(contest, contests) {
+        HG_EACH(faction, contest->factions)
+            faction->earlier = faction->view.member->rank->evidence->depth;
+        settle(c, contest, &disputed);
+        hg_contest_free(c, contest);
     }
-    HG_EACH(evidence, c->job->processes) {
-        HG_EACH(peer, (*evidence)->snapshot.peers) {
-            const struct hg_member *sender = hg_member_of(*evidence, peer->comm);
-            if (sender && peer->sent.issued)
-                compare_pair(c, sender, peer->peer);
-        }
-    }
+    hg_end_bulk_blame(c);
+    free(contests.items);
 }

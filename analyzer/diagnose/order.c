@@ -1,6 +1,7 @@
 #include "order.h"
 
 #include "signature.h"
+#include "support/parallel.h"
 
 enum {
     MAX_WITNESSES = 64,
@@ -31,7 +32,8 @@ static uint64_t token_at(const struct trace *trace, uint64_t ordinal) {
     return ordinal < trace->end && back < trace->tokens.count ? trace->tokens.items[back] : 0;
 }
 
-static struct trace trace_of(const struct hg_rank *rank) {
+static struct trace trace_of(const struct hg_job *job, const struct hg_rank *rank) {
+    enum hg_depth earlier = rank->evidence->depth;
     const struct hg_snapshot *snapshot = &rank->evidence->snapshot;
     struct trace trace = {.rank = rank->number};
     HG_EACH(member, rank->members)
@@ -53,7 +55,34 @@ static struct trace trace_of(const struct hg_rank *rank) {
         if (op->state != HG_COMPLETED)
             trace.settled = trace.end - trace.tokens.count;
     }
+    hg_job_forget(job, rank->evidence, earlier);
     return trace;
+}
+
+struct traces {
+    const struct hg_job *job;
+    struct trace *items;
+    size_t count, capacity;
+};
+
+static void fill_trace(void *context, size_t index) {
+    const struct traces *traces = context;
+    traces->items[index] = trace_of(traces->job, &traces->job->ranks[traces->items[index].rank]);
+}
+
+// Of those that left evidence.
+static struct traces traces_of(const struct hg_job *job, const hg_ranks *ranks) {
+    struct traces traces = {job};
+    HG_EACH(rank, *ranks) {
+        if (job->ranks[*rank].evidence)
+            ADD(traces)->rank = *rank;
+    }
+    bool share_dumps = job->processes.count < (size_t)job->ranks_with_evidence;
+    for (size_t i = 0; share_dumps && i < traces.count; i++)
+        fill_trace(&traces, i);
+    if (!share_dumps)
+        hg_parallel(traces.count, fill_trace, &traces);
+    return traces;
 }
 
 // The first ordinal at which two traces differ, within what both hold. UINT64_MAX if none.
@@ -121,11 +150,7 @@ hg_ranks hg_find_deviants(struct hg_case *c, const hg_ranks *suspects) {
     if (suspects->count > HG_MAX_SUSPECTS)
         return deviants;
     hg_ranks witnesses = choose_witnesses(c->job, suspects);
-    HG_ARRAY(struct trace) traces = {0};
-    HG_EACH(rank, witnesses) {
-        if (c->job->ranks[*rank].evidence)
-            *ADD(traces) = trace_of(&c->job->ranks[*rank]);
-    }
+    struct traces traces = traces_of(c->job, &witnesses);
     HG_EACH(trace, traces) {
         if (hg_ranks_have(suspects, trace->rank) && deviates(trace, traces.items, traces.count))
             *ADD(deviants) = trace->rank;
@@ -171,7 +196,7 @@ hg_ranks hg_find_habit_breakers(struct hg_case *c, const hg_ranks *suspects) {
     hg_ranks breakers = {0};
     bool decided = suspects->count <= HG_MAX_SUSPECTS;
     for (size_t i = 0; decided && i < suspects->count; i++) {
-        struct trace trace = trace_of(&c->job->ranks[suspects->items[i]]);
+        struct trace trace = trace_of(c->job, &c->job->ranks[suspects->items[i]]);
         int keeps = keeps_habit(&trace);
         decided = keeps != 0;
         if (keeps < 0)

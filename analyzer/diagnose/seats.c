@@ -3,6 +3,22 @@
 
 #include <inttypes.h>
 
+static struct hg_finding *report_seats(struct hg_case *c, const struct hg_group *group,
+                                       const struct hg_poll *sizes, const hg_ranks *culprits) {
+    enum {
+        MAX_SIZES_SHOWN = 4
+    };
+    struct hg_finding *finding = hg_add_finding(
+        c->report, HG_MISMATCH, HG_HIGH, "%s passed %s to the init of %s",
+        hg_say_ranks(culprits).text, sizes->sides.count > 1 ? "another size" : "the same rank",
+        hg_say_group(group).text);
+    for (size_t i = 0; i < HG_MIN(sizes->sides.count, MAX_SIZES_SHOWN); i++)
+        hg_add_fact(finding, hg_say_ranks(&sizes->sides.items[i].ranks).text, "size %" PRIu64,
+                    sizes->sides.items[i].choice);
+    hg_set_action(finding, "Check how each process learns its rank and the communicator's size.");
+    return finding;
+}
+
 void hg_compare_seats(struct hg_case *c, const struct hg_group *group) {
     struct hg_poll sizes = {0};
     hg_ranks culprits = {0};
@@ -22,15 +38,10 @@ void hg_compare_seats(struct hg_case *c, const struct hg_group *group) {
     hg_ranks_tidy(&culprits);
     const struct hg_member *example = group->members.items[0];
     if (culprits.count) {
-        struct hg_finding *finding = hg_add_finding(
-            c->report, HG_MISMATCH, HG_HIGH, "%s passed %s to the init of %s",
-            hg_say_ranks(&culprits).text, sizes_differ ? "another size" : "the same rank",
-            hg_say_group(group).text);
-        HG_EACH(side, sizes.sides)
-            hg_add_fact(finding, hg_say_ranks(&side->ranks).text, "size %" PRIu64, side->choice);
-        hg_set_action(finding,
-                      "Check how each process learns its rank and the communicator's size.");
-        hg_blame(c, finding, &culprits);
+        struct hg_finding *finding = hg_has_enough_findings(c)
+                                         ? c->report->findings.items[c->report->findings.count - 1]
+                                         : report_seats(c, group, &sizes, &culprits);
+        hg_blame_in_bulk(c, finding, &culprits);
         struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
         uint64_t lane = hg_lane_id(example, example->comm->origin, -1);
         *dispute = (struct hg_dispute){.finding = finding, .next = hg_map_get(&c->disputes, lane)};

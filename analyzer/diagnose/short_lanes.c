@@ -16,7 +16,7 @@ static struct hg_node *meeting_that_awaits(const struct hg_node *node) {
 static void claim(struct hg_case *c, struct hg_node *meeting, struct hg_finding *finding,
                   const hg_ranks *culprits) {
     hg_blame(c, finding, culprits);
-    hg_ranks_merge(&c->out_of_step, culprits);
+    hg_mark_out_of_step(c, culprits);
     hg_add_stuck_fact(finding, meeting->wait);
     meeting->finding = finding;
     HG_EACH(absent, meeting->out) {
@@ -82,7 +82,7 @@ static bool explain_by_skip(struct hg_case *c, struct hg_node *node, struct hg_n
                     "the arguments agreed, so later operations completed with the wrong partners");
         hg_set_action(finding, "Find the branch that lets only some ranks reach that call.");
         hg_blame(c, finding, &culprits);
-        hg_ranks_merge(&c->out_of_step, &culprits);
+        hg_mark_out_of_step(c, &culprits);
         hg_add_stuck_fact(finding, meeting->wait);
         node->finding = finding;
         HG_EACH(other, meeting->out) {
@@ -120,9 +120,10 @@ static bool explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
     hg_ranks callers = hg_meeting_ranks(meeting);
     const struct hg_group *subgroup = hg_subgroup_of(c->job, &callers, group);
     bool everyone_else = finished + idle + callers.count == (size_t)group->size;
-    bool misdirected = subgroup && everyone_else &&
-                       !hg_has_called_before(wait->member->rank, &wait->op, group) &&
-                       (!idle || hg_has_called_before(wait->member->rank, &wait->op, subgroup));
+    bool misdirected =
+        subgroup && everyone_else &&
+        !hg_has_called_before(c->job, wait->member->rank, &wait->op, group) &&
+        (!idle || hg_has_called_before(c->job, wait->member->rank, &wait->op, subgroup));
     bool outvoted = 2 * finished > (size_t)group->size;
     if (misdirected || outvoted) {
         struct hg_finding *finding = hg_add_finding(

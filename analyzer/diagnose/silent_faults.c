@@ -20,34 +20,46 @@ static bool failed_by_itself(const struct hg_case *c, const struct hg_rank *rank
     return process->fate != HG_EXITED || process->exit_status > 0;
 }
 
-// Whether the others could still need it: they did not all finish, or go on without it.
-static bool is_missed(const struct hg_case *c, const struct hg_rank *gone) {
+// By key, the groups with a member that neither finished nor went on without the others.
+static struct hg_map find_groups_in_need(const struct hg_case *c) {
+    struct hg_map in_need = {0};
+    HG_EACH(group, c->job->groups) {
+        HG_EACH(member, (*group)->members) {
+            const struct hg_standing *standing = hg_standing_of(c, (*member)->rank);
+            bool still_in = (*member)->comm->phase == HG_READY && standing->departure != HG_EARLY;
+            if (still_in || hg_is_peer_error(standing->error)) {
+                hg_map_put(&in_need, (*group)->key, *group);
+                break;
+            }
+        }
+    }
+    return in_need;
+}
+
+static bool is_missed(const struct hg_case *c, const struct hg_rank *gone,
+                      const struct hg_map *in_need) {
     HG_EACH(member, gone->members) {
         const struct hg_group *group = (*member)->group;
-        for (size_t i = 0;
-             group && (*member)->comm->phase < HG_FINALIZED && i < group->members.count; i++) {
-            const struct hg_member *peer = group->members.items[i];
-            const struct hg_standing *standing = hg_standing_of(c, peer->rank);
-            bool still_in = peer->comm->phase == HG_READY && standing->departure != HG_EARLY;
-            if (peer->rank != gone && (still_in || hg_is_peer_error(standing->error)))
-                return true;
-        }
+        if (group && (*member)->comm->phase < HG_FINALIZED && hg_map_get(in_need, group->key))
+            return true;
     }
     return hg_process_of(gone)->fate == HG_DEAD && c->job->rank_count == 1;
 }
 
 static void find_first_failures(struct hg_case *c) {
+    struct hg_map in_need = find_groups_in_need(c);
     for (enum hg_verdict kind = HG_VERDICT_DEAD; kind <= HG_VERDICT_EXITED; kind++) {
         hg_ranks gone = {0};
         HG_EACH_RANK(rank, c->job) {
             if (failed_by_itself(c, rank) && hg_departure_verdict(c, rank) == kind &&
-                is_missed(c, rank))
+                is_missed(c, rank, &in_need))
                 *ADD(gone) = rank->number;
         }
         if (gone.count)
             hg_report_departure(c, &gone, NULL);
         free(gone.items);
     }
+    hg_map_free(&in_need);
 }
 
 static const struct hg_wait *longest_stuck_wait(const struct hg_case *c, enum hg_stance stance) {
@@ -64,12 +76,9 @@ static const struct hg_wait *longest_stuck_wait(const struct hg_case *c, enum hg
 
 static void sort_members(const struct hg_case *c, const struct hg_wait *wait, hg_ranks *absent,
                          hg_ranks *queued) {
-    const struct hg_group *group = wait->member->group;
-    for (size_t i = 0; group && i < group->members.count; i++) {
-        const struct hg_member *member = group->members.items[i];
+    for (size_t i = 0; i < hg_count_needed(wait); i++) {
+        const struct hg_member *member = hg_needed_at(wait, i);
         struct hg_wait *theirs;
-        if (hg_is_p2p(wait->op.kind) && member->comm->rank != wait->op.peer)
-            continue;
         enum hg_progress progress = hg_progress_of(c, wait, member, &theirs);
         if (progress == HG_NOT_ISSUED)
             *ADD(*absent) = member->rank->number;
@@ -170,7 +179,7 @@ static void find_unrecorded_waits(struct hg_case *c) {
         if (!rank->evidence || hg_standing_of(c, rank)->departure == HG_EARLY ||
             !hg_is_quiet(c, rank))
             continue;
-        enum hg_place_kind place = hg_activity_of(rank, 0).place;
+        enum hg_place_kind place = hg_place_of(c->job, rank, 0);
         bool blind = hg_process_of(rank)->hidden_replays;
         HG_EACH(member, rank->members)
             blind |= (*member)->comm->untracked && (*member)->comm->phase == HG_READY;

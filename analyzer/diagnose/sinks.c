@@ -73,7 +73,7 @@ static enum hg_verdict judge_host(const struct hg_case *c, const struct hg_node 
         (standing->departure != HG_STAYED && node->rank->evidence->sees.ages && !waited_in_time))
         return INNOCENT;
     if (has_running_kernel(c, node->rank) &&
-        hg_activity_of(node->rank, hg_expected_thread(node)).place == HG_BLOCKING_CUDA)
+        hg_place_of(c->job, node->rank, hg_expected_thread(node)) == HG_BLOCKING_CUDA)
         return HG_CUDA_BLOCKED;
     if (hg_is_teardown(waiter->op.kind))
         return HG_TEARDOWN_STALL;
@@ -103,7 +103,7 @@ static enum hg_verdict judge_launch(const struct hg_case *c, const struct hg_nod
 // that we cannot see replayed. If another rank has no such excuse, that one is the cause.
 static void excuse_hidden_waits(struct hg_case *c, hg_nodes *sinks, enum hg_verdict *verdicts) {
     hg_ranks excused = {0};
-    size_t inspected = 0, guilty = c->blamed.count;
+    size_t inspected = 0, guilty = c->blamed;
     bool *has_excuse = NEW(bool, sinks->count), unseen_replays = false;
     for (size_t i = 0; i < sinks->count; i++) {
         const struct hg_node *node = sinks->items[i];
@@ -111,7 +111,7 @@ static void excuse_hidden_waits(struct hg_case *c, hg_nodes *sinks, enum hg_verd
             continue;
         if (node->type == HG_HOST && verdicts[i] != HG_CUDA_BLOCKED &&
             inspected++ < MAX_INSPECTED) {
-            enum hg_place_kind place = hg_activity_of(node->rank, hg_expected_thread(node)).place;
+            enum hg_place_kind place = hg_place_of(c->job, node->rank, hg_expected_thread(node));
             bool replaying = hg_process_of(node->rank)->hidden_replays && place != HG_ELSEWHERE;
             has_excuse[i] = replaying || place == HG_AWAITS_PEERS || place == HG_AWAITS_ID;
             unseen_replays |= replaying;
@@ -175,7 +175,7 @@ static int compare_sinks(const void *left, const void *right) {
 static bool is_awaited_only_by_culprits(const struct hg_case *c, const struct hg_node *node) {
     HG_EACH(meeting, node->in) {
         HG_EACH(wait, (*meeting)->waits) {
-            if (!hg_ranks_have(&c->out_of_step, (*wait)->member->rank->number))
+            if (!hg_standing_of(c, (*wait)->member->rank)->out_of_step)
                 return false;
         }
     }
@@ -200,7 +200,7 @@ void hg_explain_sinks(struct hg_case *c, hg_nodes *sinks) {
         struct hg_node *node = sinks->items[i];
         verdicts[i] = judge(c, node);
         if (verdicts[i] != INNOCENT && node->type != HG_LAUNCH &&
-            !hg_ranks_have(&c->blamed, node->rank->number) && tried++ < MAX_SHIFTS_TRIED)
+            !hg_standing_of(c, node->rank)->first_finding && tried++ < MAX_SHIFTS_TRIED)
             hg_reconsider_absence(c, node, verdicts[i]);
         if (node->finding)
             verdicts[i] = INNOCENT;

@@ -93,6 +93,8 @@ static void assume_wait(struct hg_case *c, struct hg_member *member, enum hg_kin
                         uint64_t seq) {
     const struct hg_process *process = hg_process_of(member->rank);
     HG_EACH(wait, hg_standing_of(c, member->rank)->waits) {
+        if (wait->op.id > process->operations) // from here on they are assumed, for other lanes
+            break;
         if (wait->member == member &&
             hg_lane_key(wait->op.kind, wait->op.peer) == hg_lane_key(kind, peer))
             return;
@@ -156,6 +158,19 @@ static struct hg_wait *find_wait(const struct hg_standing *standing, const struc
     return in_lane ? wait : NULL;
 }
 
+size_t hg_count_needed(const struct hg_wait *wait) {
+    const struct hg_group *group = wait->member->group;
+    if (hg_is_p2p(wait->op.kind))
+        return hg_seat_at(group, wait->op.peer).member != NULL;
+    return group ? group->members.count : 0;
+}
+
+const struct hg_member *hg_needed_at(const struct hg_wait *wait, size_t index) {
+    const struct hg_group *group = wait->member->group;
+    return hg_is_p2p(wait->op.kind) ? hg_seat_at(group, wait->op.peer).member
+                                    : group->members.items[index];
+}
+
 static bool has_issued(const struct hg_member *member, const struct hg_op *key) {
     const struct hg_comm *comm = member->comm;
     if (hg_is_teardown(key->kind))
@@ -193,7 +208,8 @@ enum hg_progress hg_progress_of(const struct hg_case *c, const struct hg_wait *w
 }
 
 // A rank whose GPU states are stale still lists what ended just before they froze.
-static bool has_surely_finished(const struct hg_case *c, const struct hg_wait *wait) {
+static bool has_surely_finished(const struct hg_case *c, const struct hg_wait *wait,
+                                const struct hg_map *witnesses) {
     const struct hg_group *group = wait->member->group;
     struct hg_wait *theirs;
     if (!group || wait->op.state == HG_CALLED || !hg_moves_data(wait->op.kind))
@@ -202,12 +218,23 @@ static bool has_surely_finished(const struct hg_case *c, const struct hg_wait *w
         const struct hg_member *peer = hg_seat_at(group, wait->op.peer).member;
         return peer && hg_progress_of(c, wait, peer, &theirs) == HG_FINISHED;
     }
-    HG_EACH(other, group->members) {
-        if (*other != wait->member && hg_standing_of(c, (*other)->rank)->sees_start)
-            return !hg_has_root(wait->op.kind) &&
-                   hg_progress_of(c, wait, *other, &theirs) == HG_FINISHED;
+    const struct hg_member *witness = hg_map_get(witnesses, group->key);
+    return witness && !hg_has_root(wait->op.kind) &&
+           hg_progress_of(c, wait, witness, &theirs) == HG_FINISHED;
+}
+
+// By each group's key, its first member whose GPU states are current.
+static struct hg_map find_witnesses(const struct hg_case *c) {
+    struct hg_map witnesses = {0};
+    HG_EACH(group, c->job->groups) {
+        HG_EACH(member, (*group)->members) {
+            if (hg_standing_of(c, (*member)->rank)->sees_start) {
+                hg_map_put(&witnesses, (*group)->key, *member);
+                break;
+            }
+        }
     }
-    return false;
+    return witnesses;
 }
 
 static bool has_stale_states(const struct hg_evidence *evidence) {
@@ -215,10 +242,11 @@ static bool has_stale_states(const struct hg_evidence *evidence) {
     return polled_us && hg_elapsed(polled_us, hg_last_seen_us(evidence)) > STALE_GPU_US;
 }
 
-static void drop_finished_waits(struct hg_case *c, struct hg_standing *standing) {
+static void drop_finished_waits(struct hg_case *c, struct hg_standing *standing,
+                                const struct hg_map *witnesses) {
     bool *finished = NEW(bool, standing->waits.count);
     for (size_t i = 0; i < standing->waits.count; i++)
-        finished[i] = has_surely_finished(c, &standing->waits.items[i]);
+        finished[i] = has_surely_finished(c, &standing->waits.items[i], witnesses);
     size_t kept = 0;
     for (size_t i = 0; i < standing->waits.count; i++)
         if (!finished[i])
@@ -321,10 +349,12 @@ void hg_find_standings(struct hg_case *c) {
     HG_EACH_RANK(rank, c->job)
         HG_SORT(hg_standing_of(c, rank)->waits, compare_waits);
     mark_unissued(c);
+    struct hg_map witnesses = find_witnesses(c);
     HG_EACH_RANK(rank, c->job) {
         if (rank->evidence && has_stale_states(rank->evidence))
-            drop_finished_waits(c, hg_standing_of(c, rank));
+            drop_finished_waits(c, hg_standing_of(c, rank), &witnesses);
     }
+    hg_map_free(&witnesses);
     HG_EACH_RANK(rank, c->job)
         set_stances(hg_standing_of(c, rank));
 }

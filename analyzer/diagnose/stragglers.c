@@ -178,7 +178,7 @@ void hg_find_stragglers(struct hg_case *c) {
     HG_SORT(candidates, compare_candidates);
     size_t cleared = 0;
     HG_EACH(candidate, candidates) {
-        if (hg_finding_against(c, candidate->member->rank->number) || c->out_of_step.count)
+        if (hg_finding_against(c, candidate->member->rank->number) || c->out_of_step)
             continue;
         if (cleared == MAX_CANDIDATES || c->report->findings.count == MAX_CANDIDATES)
             break;

@@ -10,6 +10,13 @@ const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg
     return &evidence->detail;
 }
 
+void hg_evidence_forget(struct hg_evidence *evidence, enum hg_depth earlier) {
+    if (!evidence->deepen || earlier != HG_SNAPSHOT || evidence->deepen_error.text[0])
+        return;
+    hg_detail_free(&evidence->detail);
+    evidence->depth = HG_SNAPSHOT;
+}
+
 struct deepening {
     hg_evidence_list list;
     enum hg_depth depth;

@@ -40,7 +40,9 @@ struct hg_evidence {
     struct hg_error deepen_error;
     hg_strings notes; // sentences from the reader, for the report
 
-    struct hg_member *members; // set by the job: one per communicator of the snapshot
+    // Set by the job.
+    struct hg_member *members;            // one per communicator of the snapshot
+    const struct hg_op **pending_by_lane; // the snapshot's, in that order
 };
 
 // A communicator's global ranks in its own order, where the evidence states them.
@@ -59,6 +61,8 @@ struct hg_dossier {
 
 // The detail, read to at least that depth if the file allows.
 const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth);
+// Frees what was read since the evidence had that depth, if it was only the snapshot then.
+void hg_evidence_forget(struct hg_evidence *evidence, enum hg_depth earlier);
 // Reads that far in all of them at once, on several threads. The list may have repeats.
 void hg_deepen_all(const hg_evidence_list *list, enum hg_depth depth);
 

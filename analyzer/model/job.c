@@ -8,6 +8,15 @@
 // Members leave an init within about this of each other.
 #define INIT_SPREAD_US HG_SECOND
 
+enum {
+    MAX_PROCESSES_KEPT_OPEN = 64
+};
+
+void hg_job_forget(const struct hg_job *job, struct hg_evidence *evidence, enum hg_depth earlier) {
+    if (job->processes.count > MAX_PROCESSES_KEPT_OPEN)
+        hg_evidence_forget(evidence, earlier);
+}
+
 struct hg_member *hg_member_of(const struct hg_evidence *evidence, uint32_t comm_number) {
     const struct hg_comm *comm = hg_snapshot_comm(&evidence->snapshot, comm_number);
     return comm ? &evidence->members[comm - evidence->snapshot.comms.items] : NULL;
@@ -37,8 +46,23 @@ static struct hg_map ids_by_library_hash(const struct hg_job *job) {
     return ids;
 }
 
+// A few bytes can state a communicator of any size, so seats are bounded by the members at hand.
+static bool find_room(struct hg_job *job, const struct hg_group *group, int size, size_t *room,
+                      const struct hg_evidence *evidence) {
+    size_t needed = (size_t)HG_MAX(size - (group ? group->size : 0), 0);
+    if (needed > *room) {
+        job->excess = job->excess ? job->excess : evidence;
+        return false;
+    }
+    *room -= needed;
+    return true;
+}
+
 static void join_groups(struct hg_job *job, struct hg_map *groups) {
     struct hg_map aliases = ids_by_library_hash(job);
+    size_t room = HG_MAX_SEATS;
+    HG_EACH(process, job->processes)
+        room += (*process)->snapshot.comms.count;
     HG_EACH(process, job->processes) {
         struct hg_evidence *evidence = *process;
         evidence->members = NEW(struct hg_member, evidence->snapshot.comms.count);
@@ -48,18 +72,22 @@ static void join_groups(struct hg_job *job, struct hg_map *groups) {
                 comm->id ? NULL : hg_map_get(&aliases, comm->library_hash);
             uint64_t key = hg_comm_key(alias ? alias : comm);
             member->comm = comm;
-            if (key && comm->rank >= 0 && comm->rank < comm->size && comm->size <= HG_MAX_RANKS) {
-                member->group = hg_map_get(groups, key);
+            struct hg_group *known = hg_map_get(groups, key);
+            if (key && comm->rank >= 0 && comm->rank < comm->size && comm->size <= HG_MAX_RANKS &&
+                find_room(job, known, comm->size, &room, evidence)) {
+                member->group = known;
                 if (!member->group) {
                     member->group = *ADD(job->groups) = NEW(struct hg_group, 1);
                     member->group->key = key;
                     hg_map_put(groups, key, member->group);
                 }
+                member->group->size = HG_MAX(member->group->size, comm->size);
                 *ADD(member->group->members) = member;
             }
             member++;
         }
     }
+    job->unseen_seats = hg_elapsed(room, HG_MAX_SEATS);
     hg_map_free(&aliases);
 }
 
@@ -251,6 +279,20 @@ static void return_foreign_transfers(struct hg_job *job) {
     hg_map_free(&by_pid);
 }
 
+static int compare_lanes(const void *left, const void *right) {
+    return hg_compare_lane_order(*(const struct hg_op *const *)left,
+                                 *(const struct hg_op *const *)right);
+}
+
+// An all-to-all leaves a process with two pending operations for every peer.
+static void index_pending(struct hg_evidence *evidence) {
+    const hg_ops *pending = &evidence->snapshot.pending;
+    evidence->pending_by_lane = NEW(const struct hg_op *, pending->count);
+    for (size_t i = 0; i < pending->count; i++)
+        evidence->pending_by_lane[i] = &pending->items[i];
+    qsort(evidence->pending_by_lane, pending->count, sizeof(struct hg_op *), compare_lanes);
+}
+
 void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
                   const struct hg_dossier *dossier) {
     *job = (struct hg_job){.processes = attempt->processes};
@@ -278,6 +320,8 @@ void hg_job_build(struct hg_job *job, const struct hg_attempt *attempt,
     mark_twins(job);
     align_clocks(job);
     return_foreign_transfers(job);
+    HG_EACH(evidence, job->processes)
+        index_pending(*evidence);
     free(silent.items);
     hg_map_free(&groups);
     hg_map_free(&rosters);
@@ -295,7 +339,9 @@ void hg_job_free(struct hg_job *job) {
         free(rank->members.items);
     HG_EACH(evidence, job->processes) {
         free((*evidence)->members);
+        free((*evidence)->pending_by_lane);
         (*evidence)->members = NULL;
+        (*evidence)->pending_by_lane = NULL;
     }
     free(job->groups.items);
     free(job->ranks);

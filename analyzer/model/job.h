@@ -35,6 +35,7 @@ struct hg_group {
     bool has_twin;         // another communicator has the same members
     struct hg_seat *seats; // in the communicator's own order
     HG_ARRAY(struct hg_member *) members;
+    size_t held; // scratch for counting one process's seats
 };
 
 struct hg_job {
@@ -43,6 +44,8 @@ struct hg_job {
     int ranks_with_evidence;
     HG_ARRAY(struct hg_group *) groups;
     hg_evidence_list processes;
+    size_t unseen_seats;              // for which the evidence names no member
+    const struct hg_evidence *excess; // at which those passed their limit; the job is then partial
 };
 
 // The job borrows the evidence, and must be freed before another is built from it.
@@ -58,6 +61,10 @@ void hg_job_free(struct hg_job *job);
 static inline struct hg_process *hg_process_of(const struct hg_rank *rank) {
     return &rank->evidence->snapshot.process;
 }
+
+// For a step that looks at the detail of many ranks: a large job has no room to keep it all.
+// `earlier` is the depth that the evidence had before the step.
+void hg_job_forget(const struct hg_job *job, struct hg_evidence *evidence, enum hg_depth earlier);
 
 // The member that an operation or record of this process belongs to, or NULL.
 struct hg_member *hg_member_of(const struct hg_evidence *evidence, uint32_t comm_number);

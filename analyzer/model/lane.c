@@ -10,6 +10,7 @@ struct hg_lane_view hg_view_lane(const struct hg_member *member, enum hg_kind ki
 
 void hg_view_free(struct hg_lane_view *view) {
     free(view->steps.items);
+    *view = (struct hg_lane_view){view->member, view->kind, view->peer, view->lane};
 }
 
 static bool is_in_lane(const struct hg_lane_view *view, const struct hg_op *op, uint64_t seq) {
@@ -18,11 +19,19 @@ static bool is_in_lane(const struct hg_lane_view *view, const struct hg_op *op, 
 }
 
 static const struct hg_op *find_pending(const struct hg_lane_view *view, uint64_t seq) {
-    HG_EACH(op, view->member->rank->evidence->snapshot.pending) {
-        if (is_in_lane(view, op, seq))
-            return op;
+    const struct hg_evidence *evidence = view->member->rank->evidence;
+    const struct hg_op key = {
+        .comm = view->member->comm->number, .kind = view->kind, .peer = view->peer, .seq = seq};
+    const struct hg_op **ops = evidence->pending_by_lane;
+    size_t count = evidence->snapshot.pending.count, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (hg_compare_lane_order(ops[middle], &key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return NULL;
+    return low < count && is_in_lane(view, ops[low], seq) ? ops[low] : NULL;
 }
 
 static void open_history(struct hg_lane_view *view) {
@@ -57,19 +66,26 @@ const struct hg_op *hg_view_op(struct hg_lane_view *view, uint64_t seq) {
     return step ? step->op : pending;
 }
 
-bool hg_view_hash(struct hg_lane_view *view, uint64_t seq, uint64_t *hash) {
+bool hg_view_peek_hash(const struct hg_lane_view *view, uint64_t seq, uint64_t *hash) {
     if (seq > view->lane.issued || !view->member->rank->evidence->sees.lifetime)
         return false;
     *hash = seq ? view->lane.hash : 0;
     if (!seq || seq == view->lane.issued)
         return true;
-    const struct hg_lane_step *step = view->opened ? find_step(view, seq + 1) : NULL;
-    const struct hg_op *pending = step ? NULL : find_pending(view, seq + 1);
-    if (!step && !pending)
-        step = find_step(view, seq + 1);
-    if (step || pending)
-        *hash = step ? step->prior : pending->prior;
-    return step || pending;
+    const struct hg_op *pending = find_pending(view, seq + 1);
+    if (pending)
+        *hash = pending->prior;
+    return pending;
+}
+
+bool hg_view_hash(struct hg_lane_view *view, uint64_t seq, uint64_t *hash) {
+    bool known = hg_view_peek_hash(view, seq, hash);
+    if (!seq || seq >= view->lane.issued || !view->member->rank->evidence->sees.lifetime)
+        return known;
+    const struct hg_lane_step *step = view->opened || !known ? find_step(view, seq + 1) : NULL;
+    if (step)
+        *hash = step->prior;
+    return step || known;
 }
 
 uint64_t hg_view_first(struct hg_lane_view *view) {

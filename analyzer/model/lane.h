@@ -19,12 +19,15 @@ struct hg_lane_view {
 };
 
 struct hg_lane_view hg_view_lane(const struct hg_member *member, enum hg_kind kind, int peer);
+// It may still be used, and then opens the history again.
 void hg_view_free(struct hg_lane_view *view);
 
 // NULL if it has left the ring, or was never issued.
 const struct hg_op *hg_view_op(struct hg_lane_view *view, uint64_t seq);
 // The lane's hash after `seq` operations. False if that is not known.
 bool hg_view_hash(struct hg_lane_view *view, uint64_t seq, uint64_t *hash);
+// The same, from the first part alone.
+bool hg_view_peek_hash(const struct hg_lane_view *view, uint64_t seq, uint64_t *hash);
 // The oldest operation that is still there, or one past the last if none is.
 uint64_t hg_view_first(struct hg_lane_view *view);
 

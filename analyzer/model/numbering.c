@@ -9,20 +9,19 @@ struct local_rank {
 
 typedef HG_ARRAY(struct local_rank) local_ranks;
 
-static size_t count_in_group(const struct hg_evidence *evidence, const struct hg_group *group) {
-    size_t count = 0;
-    for (size_t i = 0; group && i < evidence->snapshot.comms.count; i++)
-        count += evidence->members[i].group == group;
-    return count;
-}
-
 // A process holds as many ranks as it has seats in any one communicator.
 static const struct hg_group *widest_group(const struct hg_evidence *evidence, size_t *width) {
     const struct hg_group *widest = NULL;
     *width = 1;
+    for (size_t i = 0; i < evidence->snapshot.comms.count; i++)
+        if (evidence->members[i].group)
+            evidence->members[i].group->held++;
     for (size_t i = 0; i < evidence->snapshot.comms.count; i++) {
-        const struct hg_group *group = evidence->members[i].group;
-        size_t count = count_in_group(evidence, group);
+        struct hg_group *group = evidence->members[i].group;
+        if (!group)
+            continue;
+        size_t count = group->held;
+        group->held = 0;
         if (count > *width || (widest && count == *width && group->size > widest->size)) {
             widest = group;
             *width = count;
@@ -61,9 +60,12 @@ static void split_process(struct hg_evidence *evidence, local_ranks *all) {
         if (anchor && member->group == anchor)
             continue;
         struct local_rank *best = ranks;
-        for (size_t r = 1; r < width; r++)
-            if (likeness(&ranks[r], member) > likeness(best, member))
-                best = &ranks[r];
+        int most = width > 1 ? likeness(best, member) : 0;
+        for (size_t r = 1; r < width; r++) {
+            int own = likeness(&ranks[r], member);
+            best = own > most ? &ranks[r] : best;
+            most = HG_MAX(most, own);
+        }
         *ADD(best->members) = member;
     }
 }

@@ -38,6 +38,11 @@ static int compare_ints(const void *left, const void *right) {
 }
 
 void hg_ranks_tidy(hg_ranks *ranks) {
+    size_t rising = 1;
+    while (rising < ranks->count && ranks->items[rising - 1] < ranks->items[rising])
+        rising++;
+    if (rising >= ranks->count)
+        return;
     HG_SORT(*ranks, compare_ints);
     size_t kept = 0;
     HG_EACH(rank, *ranks) {
