@@ -109,7 +109,7 @@ static bool read_dump(struct hg_input *input, struct hg_haul *haul, struct hg_er
                                          .sees = {true, true, true, true, true},
                                          .snapshot = parts.snapshot,
                                          .depth = parts.to,
-                                         .deepen = deepen};
+                                         .deepen = parts.to < HG_HISTORY ? deepen : NULL};
         parts.snapshot = (struct hg_snapshot){0};
         hg_snapshot_sort(&evidence->snapshot, NULL);
         take_detail(evidence, &parts);

@@ -34,9 +34,14 @@ static void return_decoder(ZSTD_DCtx *decoder) {
     ZSTD_freeDCtx(decoder);
 }
 
-static bool charge(struct hg_account *account, size_t bytes) {
-    return HG_ADD(account->expanded, bytes) <=
+bool hg_is_overdrawn(const struct hg_account *account) {
+    return HG_LOAD(account->expanded) >
            HG_PASSING_ALLOWANCE + HG_MAX_EXPANSION * HG_LOAD(account->packed);
+}
+
+static bool charge(struct hg_account *account, size_t bytes) {
+    HG_ADD(account->expanded, bytes);
+    return !hg_is_overdrawn(account);
 }
 
 size_t hg_input_budget(const struct hg_input *input, size_t allowance) {

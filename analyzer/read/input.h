@@ -14,6 +14,8 @@ struct hg_account {
     uint64_t packed, expanded;
 };
 
+bool hg_is_overdrawn(const struct hg_account *account);
+
 // Bytes from anything but a file: those in memory, or else what `read` gives until it gives 0.
 struct hg_feed {
     const char *memory;

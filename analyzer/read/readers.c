@@ -62,8 +62,7 @@ static void read_evidence(struct file *file, struct hg_input *input, bool opened
 
 static void read_archive(struct file *file, struct hg_input *input);
 
-static void read_file(void *files, size_t index) {
-    struct file *file = (struct file *)files + index;
+static void open_and_read(struct file *file) {
     struct hg_input *input = hg_must(malloc(sizeof *input));
     bool opened = file->nesting ? hg_input_open_feed(input, file->path, file->feed)
                                 : hg_input_open(input, file->path);
@@ -79,6 +78,12 @@ static void read_file(void *files, size_t index) {
     }
     hg_input_close(input);
     free(input);
+}
+
+static void read_file(void *files, size_t index) {
+    struct file *file = (struct file *)files + index;
+    if (!file->nesting || !hg_is_overdrawn(file->feed.account)) // else its archive is named
+        open_and_read(file);
     free((char *)file->feed.memory);
     hg_meter_count();
 }
@@ -100,7 +105,7 @@ static void read_members(struct file *file, struct hg_tar *tar) {
     file_list *members = &file->members;
     size_t first_unread = 0, batched = 0;
     for (bool more = true; more;) {
-        more = hg_tar_next(tar);
+        more = !hg_is_overdrawn(tar->input->account) && hg_tar_next(tar);
         if (more && is_hidden(tar->name))
             continue;
         bool streamed = more && tar->left > LARGEST_BATCHED;
@@ -129,6 +134,8 @@ static void read_archive(struct file *file, struct hg_input *input) {
         read_members(file, tar);
     else
         hg_fail_limit(&tar->error, HG_MAX_ARCHIVE_NESTING, "archives inside each other");
+    if (hg_is_overdrawn(input->account))
+        hg_fail_expansion(&tar->error);
     file->expected = true;
     if (tar->error.text[0])
         file->problem = hg_format("%s", tar->error.text);

@@ -1,0 +1,3 @@
+foreach(name archives dump_spellings limits progress)
+  hangar_python_test(${name})
+endforeach()
