@@ -14,7 +14,7 @@ static const char usage[] =
     "usage: generate_job [OPTION]... FOLDER\n"
     "  --tensor N, --pipeline N, --data N  the mesh; 8, 4 and 32 by default\n"
     "  --operations N  kept in each dump; 2000 by default\n"
-    "  --fault NAME    none, stall, death, mismatch, ancient, link, cycle or absence\n"
+    "  --fault NAME    none, moving, stall, death, mismatch, ancient, link, cycle or absence\n"
     "  --on AXIS       world, tensor, data or pipeline: whose call the fault strikes\n"
     "  --rank N        the faulty rank\n"
     "  --every N       every Nth rank after it is faulty too\n"
@@ -24,8 +24,8 @@ static const char usage[] =
     "  --all-differ    each rank has call sites and settings of its own\n"
     "  --per-node      a folder for each node\n";
 
-static const char *const fault_names[] = {"none",    "stall", "death", "mismatch",
-                                          "ancient", "link",  "cycle", "absence"};
+static const char *const fault_names[] = {"none",    "moving", "stall", "death",  "mismatch",
+                                          "ancient", "link",   "cycle", "absence"};
 static const char *const axis_names[] = {"world", "tensor", "data", "pipeline"};
 
 struct order {

@@ -33,7 +33,9 @@ int member_at(const struct mesh *mesh, enum axis axis, int rank, int place) {
 
 bool is_faulty(const struct mesh *mesh, int rank) {
     int past = rank - mesh->first_faulty;
-    return mesh->fault &&
+    if (mesh->fault == CYCLE && place_in(mesh, PIPELINE, rank) == mesh->sizes[PIPELINE] - 1)
+        return false;
+    return mesh->fault > MOVING &&
            (!past || (past > 0 && mesh->faulty_every && past % mesh->faulty_every == 0));
 }
 

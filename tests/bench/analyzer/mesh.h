@@ -14,6 +14,7 @@ enum axis {
 
 enum fault {
     NO_FAULT,
+    MOVING,   // none either, but each rank is dumped some steps after another
     STALL,    // the rank never makes the call
     DEATH,    // it crashes just before it
     MISMATCH, // it passed another count many steps ago, and now the same call does not finish

@@ -290,7 +290,10 @@ static void take_dump(struct recording *r) {
     struct hg_snapshot *snapshot = r->snapshot;
     struct hg_process *process = &snapshot->process;
     bool held = is_held_back(r->mesh, r->rank);
-    snapshot->time_us = process->progress_us + TIMEOUT_US + HG_SECOND + noise_below(r, HG_SECOND);
+    bool moves = r->mesh->fault == MOVING;
+    snapshot->trigger = moves ? HG_ON_OUTSIDE : HG_ON_WATCHDOG;
+    snapshot->time_us = process->progress_us +
+                        (moves ? CALL_US : TIMEOUT_US + HG_SECOND + noise_below(r, HG_SECOND));
     process->heartbeat_us = process->gpu_polled_us = snapshot->time_us - noise_below(r, 10 * HG_MS);
     if (held && r->mesh->fault == DEATH) {
         snapshot->trigger = HG_ON_OUTSIDE;
@@ -315,8 +318,10 @@ void describe_rank(const struct job *job, int rank, struct hg_snapshot *snapshot
                           FIRST_LAUNCH_US + (uint64_t)job->attempt * ATTEMPT_US + clock_error_us,
                           .noise = (uint64_t)rank,
                           .steps = count_steps(job)};
-    *snapshot = (struct hg_snapshot){.trigger = HG_ON_WATCHDOG};
+    *snapshot = (struct hg_snapshot){0};
     *detail = (struct hg_detail){0};
+    if (job->mesh.fault == MOVING)
+        r.steps += (int)noise_below(&r, (uint64_t)r.steps / 4);
     describe_process(&r);
     bool forms = job->mesh.fault != ABSENCE;
     for (enum axis axis = WORLD; axis < (forms ? AXES : TENSOR); axis++)

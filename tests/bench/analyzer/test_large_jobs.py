@@ -1,0 +1,43 @@
+"""Generated jobs get the right verdict, in a report that fits a screen."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import formats
+from cases import awkward_shapes, three_faults
+
+BUILD = Path(os.environ["BUILD_DIR"])
+SCREEN_LINES, SCREEN_COLUMNS = 50, 100
+
+
+def analyze(*arguments) -> str:
+    command = [BUILD / "bin/hangar", "analyze", *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+
+
+class LargeJobs(unittest.TestCase):
+    def check(self, cases):
+        for case in cases:
+            with self.subTest(case.name), tempfile.TemporaryDirectory() as folder:
+                case.generate(BUILD, Path(folder), operations=48)
+                report = json.loads(analyze("--json", folder))
+                case.check(report)
+                lines = analyze(folder).splitlines()
+                self.assertLessEqual(len(lines), SCREEN_LINES, "\n".join(lines))
+                self.assertLessEqual(max(map(len, lines)), SCREEN_COLUMNS, "\n".join(lines))
+
+    def test_three_faults(self):
+        self.check(three_faults(2048))
+
+    def test_awkward_shapes(self):
+        self.check(awkward_shapes(256))
+
+    def test_generated_dumps_fit_the_schema(self):
+        with tempfile.TemporaryDirectory() as folder:
+            three_faults(64)[-1].generate(BUILD, Path(folder), operations=48)
+            for path in sorted(Path(folder).iterdir())[::16]:
+                formats.validate_dump(json.loads(formats.decompress(path.read_bytes())))
