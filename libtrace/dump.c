@@ -135,6 +135,7 @@ static bool dump_once(const struct hg_ring *ring, struct hg_dump_request *reques
         snapshot.process.oom_kills = hg_oom_kills_since_start(header);
     if (request->only_comm)
         hg_snapshot_restrict(&snapshot, &detail, request->only_comm);
+    hg_detail_coarsen(&detail);
     hg_dump_path(dir, &snapshot, request->path);
     bool written =
         hg_make_folder(dir, error) && hg_dump_write(request->path, &snapshot, &detail, error);
