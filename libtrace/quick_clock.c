@@ -10,19 +10,13 @@ enum {
 
 struct hg_clock_anchor hg_clock_anchor;
 
-static bool kernel_trusts_counter(void) {
-    static enum {
-        UNKNOWN,
-        YES,
-        NO
-    } trusts;
+static bool kernel_trusts_counter;
+
+void hg_quick_clock_prepare(void) {
     char source[32];
-    if (trusts == UNKNOWN) {
-        hg_read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
-                     sizeof source);
-        trusts = strcmp(source, "tsc\n") == 0 ? YES : NO;
-    }
-    return trusts == YES;
+    hg_read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
+                 sizeof source);
+    kernel_trusts_counter = strcmp(source, "tsc\n") == 0;
 }
 
 static bool read_both(uint64_t *ticks, uint64_t *ns) {
@@ -41,7 +35,7 @@ static bool read_both(uint64_t *ticks, uint64_t *ns) {
 void hg_quick_clock_align(void) {
     struct hg_clock_anchor *anchor = &hg_clock_anchor;
     uint64_t ticks, ns;
-    if (!kernel_trusts_counter() || !read_both(&ticks, &ns) || ns - anchor->ns < SHORTEST_BASE_NS)
+    if (!kernel_trusts_counter || !read_both(&ticks, &ns) || ns - anchor->ns < SHORTEST_BASE_NS)
         return;
     // Measured anew each time, because NTP changes the clock's rate.
     bool has_base = anchor->ticks && ticks > anchor->ticks;

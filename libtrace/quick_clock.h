@@ -14,8 +14,9 @@ struct hg_clock_anchor {
 
 extern struct hg_clock_anchor hg_clock_anchor;
 
-// One thread calls this every few milliseconds. Without that, or where the kernel does not trust
-// the counter itself, the real clock is read.
+// After the first, one thread calls the second every few milliseconds. Without that, or where the
+// kernel does not trust the counter itself, the real clock is read.
+void hg_quick_clock_prepare(void);
 void hg_quick_clock_align(void);
 
 static inline uint64_t hg_ticks(void) {

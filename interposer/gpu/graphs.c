@@ -334,7 +334,7 @@ bool hg_replay_begin(struct hg_replay *replay, void *executable, void *stream) {
         words = NULL;
     if (graph)
         graph->last_stream = stream;
-    *replay = (struct hg_replay){.first = gpu ? record_replay(ring, graph, stream) : 0};
+    *replay = (struct hg_replay){ring, .first = gpu ? record_replay(ring, graph, stream) : 0};
     pthread_mutex_unlock(&lock);
     if (!gpu)
         return false;
@@ -348,7 +348,7 @@ bool hg_replay_begin(struct hg_replay *replay, void *executable, void *stream) {
 }
 
 void hg_replay_end(struct hg_replay *replay, bool launched) {
-    struct hg_ring *ring = hg_recording();
+    struct hg_ring *ring = replay->ring;
     uint64_t now_us = hg_ring_now(ring);
     if (!launched) {
         hg_mark_cancel(replay->mark);

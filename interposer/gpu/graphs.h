@@ -28,6 +28,7 @@ void hg_graph_derive(void *handle, void *source, bool executable);
 void hg_graph_forget(void *handle);
 
 struct hg_replay {
+    struct hg_ring *ring; // kept, since the recording may end during the launch
     hg_ref first;
     struct hg_mark *mark;
     const uint32_t *words;

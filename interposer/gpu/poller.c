@@ -168,6 +168,7 @@ static void *run(void *argument) {
 }
 
 bool hg_poller_start(void) {
+    hg_quick_clock_prepare();
     return hg_start_thread("hangar-gpu", run);
 }
 

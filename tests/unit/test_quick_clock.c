@@ -13,6 +13,7 @@ static void assert_agrees_with_the_real_clock(void) {
 
 static void it_agrees_before_and_between_alignments(void **state) {
     (void)state;
+    hg_quick_clock_prepare();
     assert_agrees_with_the_real_clock();
     for (int i = 0; i < 100; i++) {
         if (i % 10 == 0)

@@ -52,6 +52,7 @@ int main(int count, char **arguments) {
         return 2;
     struct hg_comm *record = hg_record_comm(&ring, &(struct hg_comm){.size = 8});
     uint32_t site = hg_record_site(&ring, 1, &(struct hg_site){.file = "train.py", .line = 1});
+    hg_quick_clock_prepare();
     workloads_prepare();
     ncclComm_t comm = make_comm();
     void *unwrapped = dlsym(dlopen("libempty_backend.so", RTLD_NOW), "empty_call");
