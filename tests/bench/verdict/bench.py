@@ -27,7 +27,10 @@ PLACES = {
 def job(build: Path, place: str, size: int, script, timeout_s: int):
     """Yields its first process and its folder, in which `log` has its standard error."""
     run = [build / "bin/hangar", "run", "--"]
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory(dir="/dev/shm") as rings:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as rings,
+    ):
         lines = [f"export HANGAR_RING_DIR={rings}/elsewhere"] if place == "elsewhere" else []
         for rank in range(size):
             command = [*run * (place == "inside"), build / "tests/bin/scripted_rank", *script(rank)]
@@ -63,7 +66,7 @@ def delay_s(build: Path, place: str, size: int) -> float:
     """From the moment at which the first rank's timeout ends."""
 
     def script(rank):
-        steps = ["init", "repeat times=50", "all_reduce", "end", f"mark name=rank{rank}"]
+        steps = ["init", "repeat times=5", "all_reduce", "end", f"mark name=rank{rank}"]
         return [*steps, "hang" if rank == 1 else "all_reduce"]
 
     with job(build, place, size, script, TIMEOUT_S) as (_, folder):
@@ -91,8 +94,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=lambda text: Path(text).resolve())
     parser.add_argument("--quick", action="store_true", help="one short round")
-    parser.add_argument("--ranks", type=int, nargs="+", default=[8, 64])
+    parser.add_argument("--ranks", type=int, nargs="+", default=[8, 32])
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the job is ended too
     rounds, sizes = (1, args.ranks[:1]) if args.quick else (5, args.ranks)
     delays = {(place, size): [] for place in PLACES for size in sizes}
     for _ in range(rounds):
@@ -107,7 +111,9 @@ def main() -> None:
     )
     rows = [["hangar run", "share of one core"]]
     for place in "outside", "elsewhere":
-        samples = [core_percent(args.build, place, 6 if args.quick else 10) for _ in range(min(rounds, 3))]
+        samples = [
+            core_percent(args.build, place, 6 if args.quick else 10) for _ in range(min(rounds, 3))
+        ]
         rows.append([PLACES[place], spread(samples, "%", 3)])
     print_table("Watching a healthy job of 8 ranks", rows)
 
