@@ -30,6 +30,7 @@ enum {
     TASK_SAMPLE,
     TASK_LISTEN,
     TASK_OBJECT,
+    TASK_CORRECT,
     TASK_MAKE_RING,
     TASK_FIND_FOLDER,
     TASK_CLEAR,
@@ -100,6 +101,10 @@ void hg_recover_soon(uint64_t usual_pause_us) {
     HG_STORE(desk.usual_pause_us, usual_pause_us);
     HG_STORE(desk.stalled, false);
     ask(HG_ON_RECOVERY);
+}
+
+void hg_correct_soon(void) {
+    ask(TASK_CORRECT);
 }
 
 void hg_dumper_tick(void) {
@@ -191,6 +196,13 @@ static void withdraw_alarm(struct hg_ring *ring) {
     hg_pauses_excuse(ring, HG_LOAD(desk.usual_pause_us));
 }
 
+static void correct_freeze(struct hg_ring *ring) {
+    if (HG_LOAD(desk.stalled))
+        raise_alarm(ring);
+    else
+        write_dump(ring, HG_ON_RECOVERY);
+}
+
 // Only the shared folder is spared: should the job be killed in its pause, the ring has its stacks.
 static void listen_in_pause(struct hg_ring *ring) {
     hg_pauses_listen(ring);
@@ -237,6 +249,7 @@ static bool serve(void *context, int task) {
     case TASK_SAMPLE: take_sample(ring); break;
     case TASK_LISTEN: listen_in_pause(ring); break;
     case TASK_OBJECT: hg_pauses_object(ring); break;
+    case TASK_CORRECT: correct_freeze(ring); break;
     case TASK_MAKE_RING: return hg_recorder_make_ring(ring);
     case TASK_FIND_FOLDER: find_folder(ring); break;
     case TASK_CLEAR:
@@ -257,7 +270,7 @@ static bool is_due(int task) {
     // After the exit dump, the process would end in the middle of another. The watchdog stays on,
     // because libraries that are unloaded after us can still hang.
     if (errands.served[HG_ON_EXIT])
-        return task != HG_ON_RECOVERY && task != HG_ON_SIGNAL;
+        return task != HG_ON_RECOVERY && task != HG_ON_SIGNAL && task != TASK_CORRECT;
     return task != HG_ON_SIGNAL || hg_errand_is_pending(&errands, HG_ON_EXIT) ||
            hg_clock_us(CLOCK_MONOTONIC) - signal_dumped_us >= SIGNAL_GAP_US;
 }

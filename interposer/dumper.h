@@ -25,6 +25,8 @@ void hg_listen_soon(void);
 void hg_object_soon(void);
 // Withdraws the watchdog's dump, if there is one. `usual_pause_us` may be 0.
 void hg_recover_soon(uint64_t usual_pause_us);
+// Replaces another process's dump that calls this one frozen.
+void hg_correct_soon(void);
 
 // To be called with each heartbeat. Wakes the thread for what it has put off.
 void hg_dumper_tick(void);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    HG_MAX_ERRANDS = 16
+    HG_MAX_ERRANDS = 32
 };
 
 struct hg_errands {

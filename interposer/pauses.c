@@ -3,13 +3,16 @@
 #include "salvage.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LONGEST_EXCUSE_US (3600 * HG_SECOND)
-// The bell holds its maker's host name, or this once a second host has seen it.
+#define LONGEST_EXCUSE_US (600 * HG_SECOND)
+// The bell holds the time of its writing, then its writer's boot id, or this once a second node has
+// seen it. Host names would not do: containers on one node each have their own.
 #define SHARED "*"
 
 static struct timespec last_rung;
@@ -38,19 +41,28 @@ static bool is_whole_job_here(const struct hg_ring *ring) {
     return (int)hg_count_neighbours(ring) + 1 >= ranks;
 }
 
+// What an earlier job wrote proves nothing: its folder may since have moved to another node.
+static const char *current_writer(const char *text, const struct hg_process *process) {
+    char *rest;
+    return strtoull(text, &rest, 10) >= process->started_us && *rest == ' ' ? rest + 1 : "";
+}
+
 // Nodes may have folders of their own, and then a waiting peer could not reach us.
 static bool can_be_reached(const struct hg_ring *ring) {
     struct stat status;
     int fd = open_bell(ring, O_RDWR | O_CREAT, &status);
     if (fd < 0)
         return false;
-    const char *host = ring->header->process.host;
-    char found[sizeof ring->header->process.host] = "";
-    bool usable = pread(fd, found, sizeof found - 1, 0) >= 0;
-    bool shared = found[0] && strcmp(found, host) != 0;
-    const char *news = shared ? SHARED : host;
-    if (strcmp(found, news) != 0)
-        usable &= fchmod(fd, 0600) == 0 && pwrite(fd, news, strlen(news) + 1, 0) > 0;
+    const struct hg_process *process = &ring->header->process;
+    char text[80] = "";
+    bool usable = pread(fd, text, sizeof text - 1, 0) >= 0;
+    const char *found = current_writer(text, process);
+    bool shared = found[0] && process->clock[0] && strcmp(found, process->clock) != 0;
+    const char *news = shared ? SHARED : process->clock;
+    if (strcmp(found, news) != 0) {
+        int length = snprintf(text, sizeof text, "%" PRIu64 " %s", hg_ring_now(ring), news);
+        usable &= fchmod(fd, 0600) == 0 && pwrite(fd, text, (size_t)length + 1, 0) > 0;
+    }
     close(fd);
     return usable && (shared || is_whole_job_here(ring));
 }

@@ -7,11 +7,17 @@
 #include "threads.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define LONGEST_GAP_US (3600 * HG_SECOND)
 
 enum {
-    OWN_THREADS = 3
+    OWN_THREADS = 3,
+    PAUSES_KEPT = 3,
+};
+
+struct pause {
+    uint64_t length_us, ended_us;
 };
 
 struct alarm {
@@ -19,8 +25,8 @@ struct alarm {
     uint64_t next_dump_us;
     uint64_t next_scan_us;
     uint64_t waiting_since_us;
-    uint64_t objected_for_us; // the start of the latest wait that peers were told of
-    uint64_t pauses_us[2];    // the longest two that ended, with nothing pending
+    uint64_t objected_for_us;         // the start of the latest wait that peers were told of
+    struct pause pauses[PAUSES_KEPT]; // the latest with nothing pending, newest first
     bool may_wait_unseen;
     bool sampled;
     bool overdue;
@@ -54,14 +60,30 @@ static uint64_t stalled_since(const struct hg_ring *ring, struct alarm *alarm, u
     return is_stuck_beside(alarm, progress_us, timeout_us) ? alarm->waiting_since_us : progress_us;
 }
 
-// The second longest pause is the usual one, so that a slow start sets no precedent.
-static void end_stall(struct alarm *alarm, uint64_t length_us) {
-    uint64_t *pauses_us = alarm->pauses_us;
+// The median, so that one slow start sets no precedent. 0 before the second pause.
+static uint64_t usual_length(const struct pause pauses[PAUSES_KEPT]) {
+    uint64_t a = pauses[0].length_us, b = pauses[1].length_us;
+    return HG_MAX(HG_MIN(a, b), HG_MIN(HG_MAX(a, b), pauses[2].length_us));
+}
+
+static void end_stall(struct alarm *alarm, uint64_t now_us) {
     if (!alarm->waited) {
-        pauses_us[1] = HG_MAX(pauses_us[1], HG_MIN(pauses_us[0], length_us));
-        pauses_us[0] = HG_MAX(pauses_us[0], length_us);
+        memmove(alarm->pauses + 1, alarm->pauses, (PAUSES_KEPT - 1) * sizeof *alarm->pauses);
+        alarm->pauses[0] = (struct pause){hg_elapsed(alarm->stalled_since_us, now_us), now_us};
     }
-    hg_recover_soon(pauses_us[1]);
+    hg_recover_soon(usual_length(alarm->pauses));
+}
+
+// Pauses that have stopped coming, such as those of a job's start, excuse no later one.
+static void forget_old_pauses(const struct hg_ring *ring, struct alarm *alarm, uint64_t now_us) {
+    const struct pause *pauses = alarm->pauses;
+    uint64_t period_us = 0;
+    for (int i = 1; i < PAUSES_KEPT && pauses[i].ended_us; i++)
+        period_us = HG_MAX(period_us, hg_elapsed(pauses[i].ended_us, pauses[i - 1].ended_us));
+    if (period_us && now_us > pauses[0].ended_us + 2 * period_us)
+        memset(alarm->pauses, 0, sizeof alarm->pauses);
+    if (!pauses[1].ended_us)
+        HG_STORE(ring->header->excused_us, 0);
 }
 
 // Early enough that an idle peer, which listens three times in a timeout, dumps no later than we.
@@ -78,7 +100,8 @@ static void watch(const struct hg_ring *ring, struct alarm *alarm, uint64_t now_
     uint64_t since_us = stalled_since(ring, alarm, now_us);
     if (since_us != alarm->stalled_since_us) {
         if (alarm->overdue)
-            end_stall(alarm, hg_elapsed(alarm->stalled_since_us, since_us));
+            end_stall(alarm, since_us);
+        forget_old_pauses(ring, alarm, since_us);
         alarm->stalled_since_us = since_us;
         alarm->next_dump_us = since_us + timeout_us;
         alarm->overdue = alarm->excused = alarm->waited = alarm->sampled = false;
@@ -112,7 +135,7 @@ static void *run(void *argument) {
     struct hg_ring *ring = argument;
     struct hg_ring_header *header = ring->header;
     struct alarm alarm = {0};
-    uint64_t inspections_seen = 0;
+    uint64_t inspections_seen = 0, frozen_dumps_seen = 0;
     for (unsigned beats = 1;; beats++) {
         uint64_t now_us = hg_ring_now(ring), nap_us = HG_HEARTBEAT_PERIOD_US;
         HG_STORE(header->process.heartbeat_us, now_us);
@@ -124,6 +147,10 @@ static void *run(void *argument) {
         if (inspections != inspections_seen)
             hg_inspect_soon();
         inspections_seen = inspections;
+        uint64_t frozen_dumps = HG_LOAD(header->frozen_dumps);
+        if (frozen_dumps != frozen_dumps_seen)
+            hg_correct_soon();
+        frozen_dumps_seen = frozen_dumps;
         hg_dumper_tick();
         hg_print_complaints();
         // Without us, the process would have ended with its last thread.

@@ -49,11 +49,9 @@ static struct sighting look(const struct hg_ring *ring) {
         seen.gone = !locked || seen.silence_us > patience_while_exiting(ring, &seen);
     else if (pid == getpid()) // we are the program that it went on to run
         seen.gone = seen.replaced = !locked;
-    else { // before Linux 5.9, it loses the lock also if it closes every descriptor and lives on
-        seen.gone = !locked && seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T';
-        // A killed process looks much the same while its main thread is stuck in a driver.
-        seen.replaced = seen.gone && seen.status.state != 'D' && !seen.status.wait_status;
-    }
+    else // before Linux 5.9, it loses the lock also if it closes every descriptor and lives on
+        seen.gone = seen.replaced =
+            !locked && seen.silence_us > SILENT_AFTER_US && seen.status.state != 'T';
     return seen;
 }
 

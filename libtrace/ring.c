@@ -93,7 +93,7 @@ static bool open_new_file(struct hg_ring *ring, struct hg_error *error) {
     }
 }
 
-// NCCL and data loaders need /dev/shm too, and must not fail for want of what we took.
+// NCCL and data loaders need /dev/shm too, so rings never take the last of it.
 static bool leaves_room(int fd, size_t size) {
     struct statvfs room;
     return fstatvfs(fd, &room) != 0 || !room.f_blocks ||

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -125,8 +126,9 @@ bool hg_read_process_status(pid_t pid, struct hg_process_status *status) {
         STATE = 3,
         FLAGS = 9,
         START_TIME = 22,
+        PENDING_SIGNALS = 31,
         EXIT_CODE = 52,
-        FLAG_EXITING = 4,
+        FLAGS_EXITING_OR_SIGNALED = 0x404,
     };
     char path[64], text[2048];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
@@ -140,7 +142,10 @@ bool hg_read_process_status(pid_t pid, struct hg_process_status *status) {
         if (number == STATE)
             status->state = field[0];
         else if (number == FLAGS)
-            status->exiting = status->state == 'Z' || (strtoul(field, NULL, 10) & FLAG_EXITING);
+            status->exiting =
+                status->state == 'Z' || (strtoul(field, NULL, 10) & FLAGS_EXITING_OR_SIGNALED);
+        else if (number == PENDING_SIGNALS) // any fatal signal shows as SIGKILL in every thread
+            status->exiting |= strtoul(field, NULL, 10) >> (SIGKILL - 1) & 1;
         else if (number == START_TIME)
             status->start_ticks = strtoull(field, NULL, 10);
         else if (number == EXIT_CODE)

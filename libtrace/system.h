@@ -50,7 +50,7 @@ uint64_t hg_pid_namespace(void);
 
 struct hg_process_status {
     char state;           // as in ps
-    bool exiting;         // a zombie, or on its way there
+    bool exiting;         // a zombie, or bound to become one
     uint64_t start_ticks; // tells a reused pid from its earlier owner
     int wait_status;      // of a zombie
 };

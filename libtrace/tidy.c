@@ -29,6 +29,8 @@ bool hg_dump_tidily(struct hg_ring *ring, struct hg_dump_request *request, struc
     bool written = hg_dump_ring(ring, request, error);
     remove_draft(request->path, displaced);
     HG_CLAIM(*note, drafter, 0);
+    if (written && request->fate == HG_FROZEN)
+        HG_ADD(ring->header->frozen_dumps, 1);
     return written;
 }
 

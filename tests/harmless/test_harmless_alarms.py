@@ -1,5 +1,6 @@
 """Stalls and pauses cost no more dumps than they need."""
 
+import signal
 from types import SimpleNamespace
 
 from harm import UNRULY_RANK, DumpCounter, HarmTest
@@ -56,3 +57,18 @@ class Stalls(HarmTest):
 
         self.wait_until(lambda: silence_us() > 1e6, "a late dump")
         self.assertLessEqual(dumps.of(rank), 7)  # at 50, 200, 800 and 3,200 ms, and two at start-up
+
+
+class Freezes(HarmTest):
+    def test_a_rank_that_runs_again_corrects_its_dump(self):
+        rank = self.launch_one("init", "all_reduce", "mark name=idle", "hang")
+        self.wait_for_mark("idle")
+        rank.send(signal.SIGSTOP)
+
+        def fate():
+            return self.dump_of(rank)["process"]["fate"]
+
+        self.wait_until(lambda: self.hangar("dump") and fate() == "frozen", "a frozen rank")
+        rank.send(signal.SIGCONT)
+        self.wait_until(lambda: fate() == "running", "the correction")
+        self.assert_verdict("healthy", [])

@@ -25,6 +25,13 @@ class RingFolder(HarmTest):
         self.mount("tmpfs", self.ring_folder, "size=8m")
         self.assert_recorded_in_memory("no room")
 
+    def test_a_containers_64_mib_hold_eight_rings(self):
+        self.mount("tmpfs", self.ring_folder, "size=64m")
+        self.launch(8, lambda rank: ["version", f"mark name=ready{rank}", "hang"])
+        for rank in range(8):
+            self.wait_for_mark(f"ready{rank}")
+        self.assertEqual(len(self.rings()), 8)
+
     def test_out_of_inodes(self):
         self.mount("tmpfs", self.ring_folder, "nr_inodes=2")
         self.assert_recorded_in_memory("No space left")

@@ -1,13 +1,15 @@
 """Rings go when they have served, and only then, whatever became of their process's pid."""
 
+import ctypes
 import signal
 import struct
 from pathlib import Path
 
-from harm import UNRULY_RANK, HarmTest, needs_plain_build
+from harm import LIBC, UNRULY_RANK, HarmTest, needs_plain_build
 from jobs import HANGAR, PRELOAD, preloading, thread_states
 
 HOUR_US = 3600 * 10**6
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 17, 0x4206, 0x40
 IDLE = ["init", "all_reduce", "mark name=idle", "hang"]
 
 
@@ -78,6 +80,23 @@ class Reclaiming(RingTest):
         rank.send(signal.SIGSTOP)
         self.run_one("init")
         self.assertEqual(self.rings(), [ring])
+
+
+class Endings(RingTest):
+    def test_a_killed_process_whose_main_thread_cannot_end_is_dead(self):
+        """A tracer holds the thread short of its end, as a driver might."""
+        rank, _ = self.launch_idle()
+
+        def trace(request, data):
+            return LIBC.ptrace(*map(ctypes.c_long, (request, rank.pid, 0, data)))
+
+        if trace(PTRACE_SEIZE, PTRACE_O_TRACEEXIT):
+            self.skipTest("cannot trace a child")
+        self.addCleanup(trace, PTRACE_DETACH, 0)
+        rank.send(signal.SIGKILL)
+        self.wait_until(lambda: [s for _, s in thread_states(rank.pid)] == ["t"], "one held thread")
+        self.assertEqual(self.hangar("dump").status, 0)
+        self.assertEqual(self.fates(), ["dead"])
 
 
 @needs_plain_build
