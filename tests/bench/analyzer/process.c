@@ -101,7 +101,7 @@ static struct hg_op *add_op(struct recording *r, struct hg_op model, uint64_t ti
 }
 
 static void add_comm(struct recording *r, enum axis axis, bool forms) {
-    uint64_t id = hg_mix(hg_mix(axis, (uint64_t)r->job->attempt),
+    uint64_t id = hg_mix(hg_mix(hg_mix(0, axis), (uint64_t)r->job->attempt),
                          (uint64_t)member_at(r->mesh, axis, r->rank, 0)),
              created_us = r->launch_us + (1 + axis) * INIT_US / (AXES + 1);
     struct hg_comm *comm = ADD(r->snapshot->comms);
