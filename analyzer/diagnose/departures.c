@@ -26,7 +26,8 @@ static enum ending ending_of(const struct hg_rank *rank) {
         return ALIVE;
     if (process->fate == HG_FROZEN || process->was_frozen)
         return SUSPENDED;
-    int status = process->fate == HG_EXITED ? process->exit_status : 128 + process->signal;
+    int64_t status =
+        process->fate == HG_EXITED ? process->exit_status : 128 + (int64_t)process->signal;
     if (status <= 0)
         return CLEAN_EXIT;
     if (status == 128 + SIGTERM || status == 128 + SIGINT || status == 128 + SIGHUP)

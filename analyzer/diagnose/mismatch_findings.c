@@ -58,7 +58,7 @@ struct hg_finding *hg_report_mismatch(struct hg_case *c, const struct hg_poll *p
     struct hg_finding *finding;
     if (at->old || !theirs || !its) {
         finding = hg_add_finding(c->report, HG_MISMATCH, HG_HIGH, "the history of %s on %s differs",
-                                 who.text, group.text);
+                                 culprits->count ? who.text : "some ranks", group.text);
         hg_add_last_agreement_fact(finding, usual, suspect);
         hg_set_action(finding,
                       "Raise HANGAR_HISTORY, or look for a collective that only some ranks reach.");

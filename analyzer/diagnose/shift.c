@@ -76,14 +76,14 @@ struct hg_shift hg_find_shift(struct hg_lane_view *usual, struct hg_lane_view *s
 }
 
 // Calls from a site, among a lane's first `upto` operations. Several numbers may name one site.
-static int64_t calls_from(struct hg_lane_view *view, uint64_t site_hash, uint64_t upto) {
+static uint64_t calls_from(struct hg_lane_view *view, uint64_t site_hash, uint64_t upto) {
     const struct hg_detail *detail = hg_evidence_detail(view->member->rank->evidence, HG_STACKS);
-    int64_t calls = 0;
+    uint64_t calls = 0;
     HG_EACH(tally, detail->tallies) {
         const struct hg_site *site =
             tally->comm == view->member->comm->number ? hg_detail_site(detail, tally->site) : NULL;
         if (site && hg_site_hash(site) == site_hash)
-            calls += (int64_t)tally->calls;
+            calls += tally->calls;
     }
     for (uint64_t seq = view->lane.issued; seq > upto && seq >= hg_view_first(view); seq--)
         calls -= hg_site_hash_of(view->member->rank, hg_view_op(view, seq)) == site_hash;
@@ -97,15 +97,15 @@ const struct hg_site *hg_find_neglected_site(struct hg_lane_view *usual,
         return NULL;
     // A site that only the suspect uses is a branch of its own, as a root's broadcast often is.
     HG_EACH(site, hg_evidence_detail(suspect->member->rank->evidence, HG_STACKS)->sites) {
-        if (calls_from(suspect, hg_site_hash(site), upto) > 0 &&
+        if ((int64_t)calls_from(suspect, hg_site_hash(site), upto) > 0 &&
             !calls_from(usual, hg_site_hash(site), UINT64_MAX))
             return NULL;
     }
     const struct hg_site *neglected = NULL;
     *fewer = 0;
     HG_EACH(site, hg_evidence_detail(usual->member->rank->evidence, HG_STACKS)->sites) {
-        int64_t lacking = calls_from(usual, hg_site_hash(site), upto) -
-                          calls_from(suspect, hg_site_hash(site), upto);
+        int64_t lacking = (int64_t)(calls_from(usual, hg_site_hash(site), upto) -
+                                    calls_from(suspect, hg_site_hash(site), upto));
         if (lacking > (int64_t)*fewer) {
             neglected = site;
             *fewer = (uint64_t)lacking;

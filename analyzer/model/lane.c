@@ -5,7 +5,10 @@
 struct hg_lane_view hg_view_lane(const struct hg_member *member, enum hg_kind kind, int peer) {
     const struct hg_lane *lane =
         hg_snapshot_lane(&member->rank->evidence->snapshot, member->comm->number, kind, peer);
-    return (struct hg_lane_view){member, kind, peer, lane ? *lane : (struct hg_lane){0}};
+    struct hg_lane_view view = {member, kind, peer, lane ? *lane : (struct hg_lane){0}};
+    // A damaged count must not make the arithmetic on sequence numbers wrap around.
+    view.lane.issued = HG_MIN(view.lane.issued, UINT64_MAX / 4);
+    return view;
 }
 
 void hg_view_free(struct hg_lane_view *view) {

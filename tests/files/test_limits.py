@@ -8,7 +8,7 @@ import subprocess
 import tarfile
 
 import formats
-from files import FIXTURES, HANGAR, EvidenceTest, files_in, tar_of
+from files import FIXTURES, HANGAR, EvidenceTest, dumps_of, files_in, tar_of
 
 MIB = 1 << 20
 MAX_RANKS = 1 << 20
@@ -80,6 +80,15 @@ class Limits(EvidenceTest):
     def test_a_stated_length_is_not_believed(self):
         text = START + b'"history":{"length":4000000000,"id":[1]}}'
         self.assertEqual(self.hangar("show", self.write("evidence", text)).returncode, 0)
+
+    def test_counts_that_would_wrap_around(self):
+        dumps = dumps_of("skipped_look_alike")
+        for number, (name, dump) in enumerate(dumps.items()):
+            for comm in dump["communicators"]:
+                comm["collectives"] = 2**64 - 1
+                comm["hash"] = f"{number:x}"
+            self.write(name, json.dumps(dump))
+        self.assertEqual(self.analyze()["ranks"], len(dumps))
 
     def test_ranks(self):
         for number in MAX_RANKS + 1, 2**31 - 1, 2**31, 2**32 + 1, 10**30:
