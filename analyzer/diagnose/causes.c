@@ -73,6 +73,10 @@ void hg_find_causes(struct hg_case *c) {
             hg_explain_cycle(c, component);
     }
     hg_explain_sinks(c, &sinks);
+    HG_EACH(node, graph.nodes) {
+        if ((*node)->type == HG_MEETING)
+            hg_explain_by_dead_link(c, *node);
+    }
     hg_explain_absences(c, &graph);
     HG_EACH(component, graph.components) {
         if (component->nodes.count > 1 && !(component->terminal && is_deadlock(component)))

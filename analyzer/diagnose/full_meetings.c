@@ -190,6 +190,19 @@ static struct hg_finding *explain_by_exclusion(struct hg_case *c,
                       : report_no_link(c, meetings->items[0], traffic);
 }
 
+// In a large job some dump is usually missing. A link whose two ends both show it dead is dead
+// whatever that rank did.
+void hg_explain_by_dead_link(struct hg_case *c, struct hg_node *meeting) {
+    if (meeting->full || meeting->out.count || meeting->finding || meeting->dispute ||
+        !meeting->stuck || has_error(&(hg_nodes){&meeting, 1, 1}))
+        return;
+    struct hg_traffic traffic = {0};
+    hg_inspect_traffic(c, meeting, &traffic);
+    if (traffic.stalled.count && !traffic.moving && !traffic.plans_differ)
+        meeting->finding = hg_report_links(c, &traffic, meeting->wait);
+    hg_traffic_free(c, &traffic);
+}
+
 void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *component) {
     hg_nodes meetings = {0};
     struct hg_traffic traffic = {0};

@@ -60,6 +60,8 @@ void hg_add_victims(struct hg_case *c, const struct hg_graph *graph);
 // Each explains one kind of component, and marks its nodes with the finding.
 void hg_explain_cycle(struct hg_case *c, const struct hg_component *component);
 void hg_explain_full_meetings(struct hg_case *c, const struct hg_component *component);
+// For a meeting that lacks only members without evidence.
+void hg_explain_by_dead_link(struct hg_case *c, struct hg_node *meeting);
 // These take all nodes that wait for nothing, and all meetings with members unaccounted for.
 void hg_explain_sinks(struct hg_case *c, hg_nodes *sinks);
 void hg_explain_absences(struct hg_case *c, const struct hg_graph *graph);

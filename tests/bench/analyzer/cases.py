@@ -106,6 +106,13 @@ def awkward_shapes(ranks: int) -> list[Case]:
         case("half die", "dead", odd, fault="death", on="world", rank=1, every=2),
         case("a third never start", "init_stall", thirds, fault="absence", rank=0, every=3),
         case("half leave no dump", "host_stall", [rank], on="tensor", missing=48),
+        case(
+            "dead link, some leave no dump",
+            "network_stall",
+            [rank, rank + mesh.tensor],
+            fault="link",
+            missing=30,
+        ),
         case("a stall in every group", "host_stall", per_group, on="world", rank=3, every=8),
         flat("a third disagree", "mismatch", thirds, fault="mismatch", rank=0, every=3),
         pairs(

@@ -39,7 +39,9 @@ static bool leaves_dump(const struct order *order, int rank) {
     int node = rank / RANKS_PER_NODE;
     if (mesh->fault == ABSENCE && is_faulty(mesh, rank))
         return false;
-    return node == mesh->first_faulty / RANKS_PER_NODE ||
+    int faulty_node = mesh->first_faulty / RANKS_PER_NODE;
+    return node == faulty_node || node == faulty_node + 1 || // where a dead link leads
+
            (int)(hg_mix(2, (uint64_t)node) % 100) >= order->missing;
 }
 
