@@ -56,6 +56,12 @@ __attribute__((format(printf, 1, 2))) static void *announce(const char *format, 
     return (void *)(uintptr_t)(base + index);
 }
 
+// NCCL unloads its plugin with the last communicator.
+__attribute__((destructor)) static void forget_names(void) {
+    for (uint64_t i = 0; i <= name_count; i++)
+        free(names[i]);
+}
+
 static void set_next_mask(int signal_number) {
     (void)signal_number;
     __atomic_store_n(mask, masks[masks_used++ % 16], __ATOMIC_RELAXED);
