@@ -294,6 +294,13 @@ RANKS_TEST(a_group_may_hold_more_messages_than_reports_are_kept, 2) {
     OK(ncclGroupEnd());
 }
 
+static void a_very_long_group(void **state) {
+#ifdef HANGAR_SANITIZE_THREAD // it would take minutes
+    skip();
+#endif
+    a_group_may_hold_more_messages_than_reports_are_kept(state);
+}
+
 static ncclResult_t mix_types(const struct rank *self, const char *setting) {
     setenv("HANGAR_STRICT", setting, true);
     OK(ncclCommInitRank(&comm, self->size, self->id, self->rank));
@@ -324,7 +331,7 @@ int main(void) {
         cmocka_unit_test(an_absent_rank_delays_the_error_and_gets_it_at_its_own_call),
         cmocka_unit_test(calls_that_finish_early_on_nccl_do_here),
         cmocka_unit_test(ranks_may_group_differently_and_skip_empty_calls),
-        cmocka_unit_test(a_group_may_hold_more_messages_than_reports_are_kept),
+        cmocka_unit_test(a_very_long_group),
         cmocka_unit_test(one_rank_can_turn_it_off),
         cmocka_unit_test(a_bad_setting_leaves_it_on),
     };
