@@ -1,4 +1,4 @@
-"""Loads an NCCL, looks up the given functions, tries to make a communicator, and says how it went."""
+"""Loads an NCCL, looks up the given functions, and tries to make a communicator."""
 
 import ctypes
 import json

@@ -12,7 +12,8 @@ class Configured(JobTest):
         self.wait_for_success(job)
         self.assertRegex(job.output, "^1 2 3 4 5 6 7 8 ncclSignal is not supported")
         calls = rows(self.dump_of(job))[1:-1]
-        names = "AllReduce Reduce ReduceScatter Broadcast AllGather AlltoAll Gather Scatter".split()
+        names = ["AllReduce", "Reduce", "ReduceScatter", "Broadcast"]
+        names += ["AllGather", "AlltoAll", "Gather", "Scatter"]
         self.assertEqual([(op["count"], op["op"]) for op in calls], list(enumerate(names, 1)))
         self.assertEqual([op["reduction"] for op in calls[:3]], ["max", "min", "prod"])
 
