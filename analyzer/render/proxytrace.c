@@ -82,7 +82,7 @@ static void print_line(FILE *out, const struct hg_evidence *evidence,
     fprintf(out, "<%s:%s:%" PRIu64 ">, ",
             comm ? hg_words("%" PRIu64, comm->library_hash ? comm->library_hash : comm->id).text
                  : "?",
-            say((int64_t)op->seq - 1).text, proxy->id);
+            say((int64_t)(op->seq - 1)).text, proxy->id);
     fprintf(out, "[fu,pr,pa,tb,ck]:%s,%s,%s,%s,%" PRIu32 ", %s->%d(%c), chan:%d, status:%s, ",
             say(function_of(op)).text, say(op->protocol - 1).text, say(pattern_of(op)).text,
             say(bytes ? (int64_t)(uint32_t)bytes : UNKNOWN).text, proxy->chunk_bytes,
