@@ -10,7 +10,7 @@ import struct
 import subprocess
 
 import formats
-from incidents import HANGAR, RECORDED, EvidenceTest, FlightJob, ring_lines
+from incidents import HANGAR, RECORDED, EvidenceTest, FlightJob, proxy_line, ring_lines
 from test_communicator_traces import comm_dump, record
 from test_ras_reports import HEAD, WARNINGS, counts, launched, named
 
@@ -18,7 +18,7 @@ RANKS, RECORDS, GROUPS = 1 << 20, 1 << 21, 1 << 14
 LARGE_JOB = 16_384
 LATE = "host_stall", [12_345]
 PICKLE_HEAD = b"\x80\x02}X\x09\0\0\0pg_config"
-SANITIZED = b"__sanitizer_" in HANGAR.read_bytes() or b"__tsan_" in HANGAR.read_bytes()
+SANITIZED = bool(os.environ.get("BUILD_SANITIZER"))
 
 
 class CappedTest(EvidenceTest):
@@ -250,6 +250,10 @@ class CommunicatorTraces(CappedTest):
 
     def test_ranks(self):
         self.assert_exceeds(f"{RANKS} ranks", json.dumps(comm_dump(0, RANKS + 1)))
+
+    def test_communicators_that_each_claim_a_huge_job(self):
+        lines = [proxy_line(0, RANKS - 1, "S", hash=number + 1) for number in range(1000)]
+        self.assert_exceeds("16777216 members of communicators", "".join(lines))
 
     def test_a_line_of_any_length(self):
         lines = "".join(ring_lines(rank, 4, broken_sender=1) for rank in range(4))
