@@ -46,7 +46,6 @@ struct hg_dispute {
     uint64_t seq;      // from here on
     bool settled;      // it completed everywhere and the lane went on in step
     bool same_traffic; // only the meaning of the bytes differs, which by itself stops nothing
-    bool out_of_step;  // its culprits' sequence has slipped
     struct hg_finding *finding;
     struct hg_dispute *next;
 };
@@ -54,11 +53,10 @@ struct hg_dispute {
 struct hg_case {
     struct hg_job *job;
     struct hg_report *report;
-    struct hg_standing *standings;           // by rank
-    struct hg_map disputes;                  // by hg_lane_id
-    const struct hg_dispute *latest_dispute; // of those that were followed through histories
-    uint64_t agreed;                         // operations found to agree
-    bool compared;                           // arguments could be compared at all
+    struct hg_standing *standings; // by rank
+    struct hg_map disputes;        // by hg_lane_id
+    uint64_t agreed;               // operations found to agree
+    bool compared;                 // arguments could be compared at all
     bool job_was_killed;
     bool is_moving;              // a long operation is still moving data
     size_t blamed, out_of_step;  // ranks, by the findings so far

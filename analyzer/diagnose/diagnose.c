@@ -125,8 +125,8 @@ static void note_coverage(struct hg_case *c) {
         hg_add_line(notes, "On %s, some operations' completion or replay could not be followed.",
                     hg_say_ranks(&untracked).text);
     if (c->unexamined)
-        hg_add_line(notes, "After that many findings, %zu more stuck %s not examined.",
-                    c->unexamined, hg_plural(c->unexamined, "group was", "groups were"));
+        hg_add_line(notes, "So much is stuck that %zu more %s not examined.", c->unexamined,
+                    hg_plural(c->unexamined, "group was", "groups were"));
     if (c->job_was_killed)
         hg_add_line(
             notes,

@@ -13,7 +13,7 @@ enum hg_relation {
 struct hg_faction {
     struct hg_lane_view view;
     hg_ranks ranks;
-    bool out;              // already found to disagree, or set aside
+    bool out;              // already found to disagree
     enum hg_depth earlier; // of its evidence, before this lane was looked at
 
     // What the history of a longer faction has shown.

@@ -218,8 +218,10 @@ static void connect_meeting(struct builder *b, struct hg_node *meeting) {
     if (meeting->finding &&
         (!meeting->finding->culprits.count || are_all_blamed(meeting, meeting->finding)))
         return;
-    if (is_one_too_many(b, wait))
+    if (is_one_too_many(b, wait)) {
+        b->c->unexamined += wait->stuck;
         return;
+    }
     if (!group)
         meeting->unnamed++;
     else if (hg_is_p2p(wait->op.kind))

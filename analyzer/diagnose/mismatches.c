@@ -8,9 +8,8 @@ enum {
     MAX_ROUNDS = 8,   // of separate disagreements on one lane
     MAX_FINDINGS = 6, // further ones add their culprits to the last
     MAX_SIDES_FOLLOWED = 4,
-    // Following a disagreement costs the histories of its factions. Hashes judge those beyond.
-    MAX_LANES_FOLLOWED = 64,
-    MAX_FACTIONS_FOLLOWED = 16, // the largest, and again as many that differ
+    MAX_FACTIONS_KEPT_OPEN = 8,
+    LANES_PER_BATCH = 8,
 };
 
 static struct hg_divergence diverge_by_window(struct hg_lane_view *a, struct hg_lane_view *b,
@@ -132,29 +131,44 @@ static bool has_same_traffic(const struct hg_poll *poll, const struct hg_diverge
     return true;
 }
 
-static const struct hg_dispute *add_dispute(struct hg_case *c, const struct hg_lane_view *view,
-                                            struct hg_dispute model) {
-    uint64_t lane = hg_lane_id(view->member, view->kind, view->peer);
-    struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
-    *dispute = model;
-    dispute->next = hg_map_get(&c->disputes, lane);
-    hg_map_put(&c->disputes, lane, dispute);
-    return dispute;
+// A lane may have as many factions as ranks, and there is no room for all their histories.
+// `earlier` is the depth that this one's evidence had just before it was consulted.
+static void close_if_small(const struct hg_case *c, const hg_factions *all,
+                           struct hg_faction *faction, const struct hg_faction *longest,
+                           enum hg_depth earlier) {
+    struct hg_evidence *evidence = faction->view.member->rank->evidence;
+    if (faction < all->items + MAX_FACTIONS_KEPT_OPEN ||
+        evidence == longest->view.member->rank->evidence)
+        return;
+    hg_view_free(&faction->view);
+    hg_job_forget(c->job, evidence, earlier);
+}
+
+// Returns the number of votes. A faction that agrees with the longest needs no history of its own.
+static size_t collect_votes(const struct hg_case *c, hg_factions *all,
+                            const struct hg_divergence *at, struct hg_poll *poll) {
+    struct hg_faction *longest = hg_longest_faction(all);
+    size_t votes = 0;
+    HG_EACH(faction, *all) {
+        if (faction->out || faction->view.lane.issued < at->seq)
+            continue;
+        enum hg_depth earlier = faction->view.member->rank->evidence->depth;
+        uint64_t choice;
+        bool has_stance =
+            (hg_relate(faction, longest) == HG_AGREES && stance_at(&longest->view, at, &choice)) ||
+            stance_at(&faction->view, at, &choice);
+        close_if_small(c, all, faction, longest, earlier);
+        for (size_t i = 0; has_stance && i < faction->ranks.count; i++, votes++)
+            hg_poll_vote(poll, choice, faction->ranks.items[i], faction);
+    }
+    return votes;
 }
 
 // False if the lane's remaining factions cannot be compared any further.
 static bool hold_vote(struct hg_case *c, hg_factions *all, const struct hg_divergence *at,
                       size_t electorate) {
     struct hg_poll poll = {0};
-    size_t votes = 0;
-    HG_EACH(faction, *all) {
-        uint64_t choice;
-        if (faction->out || !stance_at(&faction->view, at, &choice))
-            continue;
-        votes += faction->ranks.count;
-        HG_EACH(rank, faction->ranks)
-            hg_poll_vote(&poll, choice, *rank, faction);
-    }
+    size_t votes = collect_votes(c, all, at, &poll);
     bool decided = hg_poll_close(&poll), full = votes >= electorate;
     if (poll.sides.count < 2) {
         hg_poll_free(&poll);
@@ -174,15 +188,15 @@ static bool hold_vote(struct hg_case *c, hg_factions *all, const struct hg_diver
     (finding == overflow_finding(c) ? hg_blame_in_bulk : hg_blame)(c, finding, &culprits);
     struct hg_lane_view *one = hg_view_of(&poll.sides.items[0]),
                         *other = hg_view_of(&poll.sides.items[1]);
-    bool out_of_step =
-        at->old || !hg_is_same_call(one, other, at->seq) || hg_find_shift(one, other).by;
-    if (out_of_step)
+    if (at->old || !hg_is_same_call(one, other, at->seq) || hg_find_shift(one, other).by)
         hg_mark_out_of_step(c, &culprits);
 
-    c->latest_dispute =
-        add_dispute(c, hg_view_of(poll.sides.items),
-                    (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at),
-                                        has_same_traffic(&poll, at), out_of_step, finding});
+    uint64_t lane = hg_lane_id(one->member, one->kind, one->peer);
+    struct hg_dispute *dispute = NEW(struct hg_dispute, 1);
+    *dispute =
+        (struct hg_dispute){at->old ? 1 : at->seq, is_settled(all, &poll, at),
+                            has_same_traffic(&poll, at), finding, hg_map_get(&c->disputes, lane)};
+    hg_map_put(&c->disputes, lane, dispute);
     HG_EACH(faction, *all)
         faction->out |= hg_ranks_have(&culprits, faction->ranks.items[0]);
     free(culprits.items);
@@ -190,13 +204,15 @@ static bool hold_vote(struct hg_case *c, hg_factions *all, const struct hg_diver
     return decided || odd;
 }
 
-static struct hg_divergence earliest_divergence(hg_factions *all) {
+static struct hg_divergence earliest_divergence(const struct hg_case *c, hg_factions *all) {
     struct hg_faction *longest = hg_longest_faction(all);
     struct hg_divergence earliest = {0};
     HG_EACH(faction, *all) {
         if (faction->out || faction == longest || hg_relate(faction, longest) == HG_AGREES)
             continue;
+        enum hg_depth earlier = faction->view.member->rank->evidence->depth;
         struct hg_divergence found = diverge(&longest->view, &faction->view);
+        close_if_small(c, all, faction, longest, earlier);
         if (found.seq && (!earliest.seq || found.old > earliest.old ||
                           (found.old == earliest.old && found.seq < earliest.seq)))
             earliest = found;
@@ -204,26 +220,10 @@ static struct hg_divergence earliest_divergence(hg_factions *all) {
     return earliest;
 }
 
-// Returns how many ranks that leaves out of the vote.
-static size_t set_small_factions_aside(hg_factions *all) {
-    const struct hg_faction *longest = hg_longest_faction(all);
-    size_t differing = 0, voters = 0;
-    for (size_t i = MAX_FACTIONS_FOLLOWED; i < all->count; i++) {
-        struct hg_faction *faction = &all->items[i];
-        if (faction != longest &&
-            (hg_relate(faction, longest) == HG_AGREES || differing++ >= MAX_FACTIONS_FOLLOWED)) {
-            faction->out = true;
-            voters += faction->ranks.count;
-        }
-    }
-    return voters;
-}
-
 static void follow_lane(struct hg_case *c, struct hg_contest *contest) {
     hg_factions *all = &contest->factions;
-    size_t electorate =
-        contest->electorate - HG_MIN(contest->electorate, set_small_factions_aside(all));
-    struct hg_divergence at = earliest_divergence(all);
+    size_t electorate = contest->electorate;
+    struct hg_divergence at = earliest_divergence(c, all);
     if (!at.seq)
         c->agreed += hg_shared_operations(all);
     for (int round = 0; at.seq && round < MAX_ROUNDS; round++) {
@@ -231,56 +231,23 @@ static void follow_lane(struct hg_case *c, struct hg_contest *contest) {
         if (!hold_vote(c, all, &at, electorate))
             break;
         electorate -= HG_MIN(electorate, c->blamed - before);
-        at = earliest_divergence(all);
+        at = earliest_divergence(c, all);
     }
 }
 
-// Those whose hashes show that they differ from a clearly largest faction, or both ends of a pair.
-static hg_ranks find_plain_culprits(const struct hg_contest *contest) {
-    const hg_factions *all = &contest->factions;
-    const struct hg_faction *usual = &all->items[0];
-    bool is_pair = contest->electorate == 2;
-    hg_ranks culprits = {0};
-    if (!is_pair && 2 * usual->ranks.count <= contest->electorate)
-        return culprits;
-    HG_EACH(faction, *all) {
-        for (size_t i = 0; hg_relate(faction, usual) == HG_DIFFERS && i < faction->ranks.count; i++)
-            *ADD(culprits) = faction->ranks.items[i];
+// Reads, in parallel, the histories that following these lanes will begin with.
+static void open_histories(struct hg_contest *contests, size_t count) {
+    hg_evidence_list needed = {0};
+    for (struct hg_contest *contest = contests; contest < contests + count; contest++) {
+        HG_EACH(faction, contest->factions) {
+            struct hg_evidence *evidence = faction->view.member->rank->evidence;
+            faction->earlier = evidence->depth;
+            if (contest->standing == HG_DIFFERS && faction < contest->factions.items + 2)
+                *ADD(needed) = evidence;
+        }
     }
-    if (is_pair && culprits.count)
-        *ADD(culprits) = usual->ranks.items[0];
-    hg_ranks_tidy(&culprits);
-    return culprits;
-}
-
-// So many disagreements have one cause, so these are taken to be like the last that was followed.
-static void judge_by_hashes(struct hg_case *c, const struct hg_contest *contest, bool followed) {
-    const struct hg_dispute *like = c->latest_dispute;
-    hg_ranks culprits = find_plain_culprits(contest);
-    hg_blame_in_bulk(c, like->finding, &culprits);
-    if (like->out_of_step)
-        hg_mark_out_of_step(c, &culprits);
-    struct hg_dispute model = *like;
-    model.seq = 1;
-    if (!followed)
-        add_dispute(c, &contest->factions.items[0].view, model);
-    free(culprits.items);
-}
-
-static void settle(struct hg_case *c, struct hg_contest *contest, size_t *disputed) {
-    if (contest->standing == HG_AGREES) {
-        c->agreed += hg_shared_operations(&contest->factions);
-        return;
-    }
-    if (*disputed >= MAX_LANES_FOLLOWED && contest->standing == HG_DIFFERS) {
-        judge_by_hashes(c, contest, false);
-        return;
-    }
-    const struct hg_dispute *before = c->latest_dispute;
-    follow_lane(c, contest);
-    *disputed += c->latest_dispute != before;
-    if (c->latest_dispute != before && contest->factions.count > MAX_ROUNDS)
-        judge_by_hashes(c, contest, true);
+    hg_deepen_all(&needed, HG_HISTORY);
+    free(needed.items);
 }
 
 void hg_find_mismatches(struct hg_case *c) {
@@ -288,12 +255,14 @@ void hg_find_mismatches(struct hg_case *c) {
         hg_compare_seats(c, *group);
     hg_end_bulk_blame(c);
     hg_contests contests = hg_find_contests(c);
-    size_t disputed = 0;
-    HG_EACH(contest, contests) {
-        HG_EACH(faction, contest->factions)
-            faction->earlier = faction->view.member->rank->evidence->depth;
-        settle(c, contest, &disputed);
-        hg_contest_free(c, contest);
+    for (size_t first = 0; first < contests.count; first += LANES_PER_BATCH) {
+        struct hg_contest *batch = contests.items + first;
+        size_t count = HG_MIN(contests.count - first, LANES_PER_BATCH);
+        open_histories(batch, count);
+        for (size_t i = 0; i < count; i++)
+            follow_lane(c, &batch[i]);
+        for (size_t i = 0; i < count; i++)
+            hg_contest_free(c, &batch[i]);
     }
     hg_end_bulk_blame(c);
     free(contests.items);

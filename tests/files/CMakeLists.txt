@@ -1,3 +1,3 @@
-foreach(name archives dump_spellings limits progress)
+foreach(name archives dump_spellings limits many_disagreements progress)
   hangar_python_test(${name})
 endforeach()
