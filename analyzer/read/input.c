@@ -88,6 +88,11 @@ static bool refill(struct hg_input *input) {
 static bool gunzip(struct hg_input *input, ZSTD_outBuffer *output) {
     ZSTD_inBuffer *unread = &input->unread;
     z_stream *gzip = input->gzip;
+    // tar fills its last record with zeros when it writes to a pipe or a tape.
+    while (!input->in_frame && unread->pos < unread->size && !input->packed[unread->pos])
+        unread->pos++;
+    if (!input->in_frame && unread->pos == unread->size)
+        return true;
     gzip->next_in = (Bytef *)input->packed + unread->pos;
     gzip->avail_in = (uInt)(unread->size - unread->pos);
     gzip->next_out = output->dst;

@@ -88,9 +88,9 @@ static void read_file(void *files, size_t index) {
     hg_meter_count();
 }
 
-// As in a folder: a dump that is still being written, for one.
+// A dump that is still being written, for one. A hidden folder may be where the dumps were kept.
 static bool is_hidden(const char *name) {
-    return name[0] == '.' || strstr(name, "/.");
+    return hg_basename(name)[0] == '.' || strstr(name, ".supervisors/");
 }
 
 // The order in which the files would be found if the archive were unpacked.

@@ -128,10 +128,22 @@ class Archives(EvidenceTest):
 
     def test_hidden_and_unrelated_members_are_passed_over(self):
         half = next(iter(SKIP.values()))[:100]
-        others = {"d/.rank0.json.zst.x8Kq": half, ".git/a.json.zst": half, "notes": b"hello\n"}
+        others = {
+            "d/.rank0.json.zst.x8Kq": half,
+            ".supervisors/a.json.zst": half,
+            "notes": b"hello\n",
+        }
         self.assertEqual(
             self.analyze(self.write("a.tar", tar_of(SKIP | others))), self.unpacked_report(SKIP)
         )
+
+    def test_dumps_that_were_kept_in_a_hidden_folder(self):
+        members = {f".cache/hangar-dumps/{name}": data for name, data in SKIP.items()}
+        self.assertEqual(self.analyze(self.write("a", tar_of(members))), self.unpacked_report(SKIP))
+
+    def test_zeros_after_gzip_data(self):
+        padded = gzip.compress(tar_of(SKIP)) + bytes(40_000)
+        self.assertEqual(self.analyze(self.write("a", padded)), self.unpacked_report(SKIP))
 
     def test_damage_is_named_and_what_came_before_is_used(self):
         expected = self.unpacked_report(SKIP)
