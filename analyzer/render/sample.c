@@ -81,11 +81,3 @@ hg_ranks hg_sample_ranks(const struct hg_scene *scene, size_t most) {
     free(sample.taken);
     return sample.ranks;
 }
-
-void hg_close_detail(struct hg_evidence *evidence, enum hg_depth depth_before) {
-    if (!evidence->deepen || depth_before != HG_SNAPSHOT)
-        return;
-    hg_detail_free(&evidence->detail);
-    evidence->detail = (struct hg_detail){0};
-    evidence->depth = HG_SNAPSHOT;
-}

@@ -13,6 +13,3 @@ struct hg_scene {
 // The chosen ranks, or else at most `most` that have evidence: culprits, those that wait for them,
 // one in each state, and a spread of the rest, in that order. The caller frees them.
 hg_ranks hg_sample_ranks(const struct hg_scene *scene, size_t most);
-
-// Frees the detail of evidence that stood at `depth_before`, if it can be read again.
-void hg_close_detail(struct hg_evidence *evidence, enum hg_depth depth_before);

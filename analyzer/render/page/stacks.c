@@ -92,7 +92,7 @@ static void add_rank(struct stacks *stacks, const struct hg_rank *rank,
     hg_ranks frames = {0};
     add_python_frames(stacks, &frames, hg_json_get(thread, "python"));
     add_native_frames(stacks, &frames, hg_json_get(thread, "native"));
-    hg_close_detail(rank->evidence, depth);
+    hg_evidence_forget(rank->evidence, depth);
     if (!frames.count) {
         *ADD(stacks->without) = rank->number;
         return;

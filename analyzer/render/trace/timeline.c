@@ -86,7 +86,7 @@ static void keep_rank(struct hg_timeline *line, int number, size_t most) {
             keep_transfer(line, strip, &open->items[i], i < most);
     if (rank->evidence->sees.ages)
         widen(line, rank, hg_last_seen_us(rank->evidence));
-    hg_close_detail(rank->evidence, depth);
+    hg_evidence_forget(rank->evidence, depth);
 }
 
 // Culprits come first, with or without evidence.
