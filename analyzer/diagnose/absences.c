@@ -136,6 +136,32 @@ static bool may_not_have_begun(const struct hg_case *c, const struct hg_node *me
     return false;
 }
 
+// Where a communicator has only culprits and silent ranks, nobody would be seen waiting in it.
+static bool may_hide_a_wait(const struct hg_case *c, const struct hg_group *group) {
+    HG_EACH(member, group->members) {
+        if (!hg_finding_against(c, (*member)->rank->number))
+            return false;
+    }
+    return group->members.count > 0;
+}
+
+// Whether all of these silent ranks have or could have a seat in such a communicator.
+static bool may_wait_unseen(const struct hg_case *c, const hg_ranks *silent) {
+    hg_ranks seated = {0};
+    size_t empty_seats = 0;
+    HG_EACH(group, c->job->groups) {
+        for (int place = may_hide_a_wait(c, *group) ? (*group)->size : 0; place-- > 0;) {
+            const struct hg_rank *rank = (*group)->seats[place].rank;
+            empty_seats += !rank;
+            if (rank && hg_ranks_have(silent, rank->number))
+                *ADD(seated) = rank->number;
+        }
+    }
+    hg_ranks_tidy(&seated);
+    free(seated.items);
+    return seated.count + empty_seats >= silent->count;
+}
+
 static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
     hg_ranks missing = {0};
     hg_nodes held = find_held_meetings(graph), *held_by_rank = NULL, meetings = {0};
@@ -156,6 +182,11 @@ static void explain_silent(struct hg_case *c, const struct hg_graph *graph) {
             *ADD(meetings) = node;
     }
     hg_ranks_tidy(&missing);
+    if (missing.count && may_wait_unseen(c, &missing)) {
+        hg_add_line(&c->report->notes, "Also awaited, but perhaps only waiting for the cause: %s.",
+                    hg_say_ranks(&missing).text);
+        meetings.count = 0;
+    }
     struct hg_finding *finding =
         meetings.count ? report_missing(c, &missing, meetings.items[0]->wait) : NULL;
     HG_EACH(meeting, meetings)

@@ -13,6 +13,7 @@ struct cycle {
     const struct hg_component *component;
     hg_ranks ranks;
     hg_nodes meetings;
+    size_t unseen; // the most members that one of those needs and that left no evidence
     hg_nodes left_out; // hosts whose thread is in a call for other ranks of the same process
     hg_nodes by_place[HG_BLOCKING_CUDA + 1]; // its hosts, by where their threads are
 };
@@ -39,8 +40,10 @@ static void survey(const struct hg_case *c, struct cycle *cycle) {
         struct hg_node *node = *entry;
         if (node->type == HG_LAUNCH)
             *ADD(cycle->ranks) = node->rank->number;
-        if (node->type == HG_MEETING && !node->full)
+        if (node->type == HG_MEETING && !node->full) {
             *ADD(cycle->meetings) = node;
+            cycle->unseen = HG_MAX(cycle->unseen, hg_unseen_in(node));
+        }
         if (node->type == HG_HOST && !is_held_in_call(node) && inspected++ < MAX_INSPECTED &&
             !hg_has_enough_findings(c))
             *ADD(cycle->by_place[hg_place_of(c->job, node->rank, hg_expected_thread(node))]) = node;
@@ -62,7 +65,7 @@ static const struct hg_group *find_misdirected(const struct hg_case *c, const st
         const struct hg_group *group = wait->member->group;
         bool plausible = group && hg_is_collective(wait->op.kind) &&
                          2 * entered.count <= (size_t)group->size &&
-                         hg_ranks_include(&cycle->ranks, &entered);
+                         (hg_unseen_in(*meeting) || hg_ranks_include(&cycle->ranks, &entered));
         const struct hg_group *subgroup =
             plausible ? hg_subgroup_of(c->job, &entered, group) : NULL;
         bool fresh =
@@ -95,7 +98,7 @@ static void outvote(const struct cycle *cycle, hg_ranks *minority) {
         }
     }
     if (hg_poll_close(&poll) && poll.sides.count &&
-        2 * poll.sides.items[0].ranks.count > voted.count)
+        2 * poll.sides.items[0].ranks.count > voted.count + cycle->unseen)
         hg_poll_losers(&poll, minority);
     hg_poll_free(&poll);
     hg_map_free(&voted);
@@ -202,6 +205,8 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
     advise(finding, cycle, subgroup);
     if (!deviants->count && has_bystanders(cycle)) // one side may well be innocent
         hg_limit_confidence(finding, HG_MEDIUM);
+    if (cycle->unseen) // they might have tipped the balance
+        hg_limit_confidence(finding, HG_MEDIUM);
     if (cycle->by_place[HG_PLACE_UNKNOWN].count) // no stack confirms that its host is waiting
         hg_limit_confidence(finding, HG_MEDIUM);
     return finding;
@@ -229,7 +234,7 @@ static hg_ranks find_lone_absentee(const struct cycle *cycle, const hg_ranks *su
     hg_ranks alone = {0};
     HG_EACH(entry, cycle->meetings) {
         const struct hg_node *meeting = *entry;
-        if (meeting->out.count != 1 || meeting->waits.count < 2)
+        if (meeting->out.count != 1 || hg_unseen_in(meeting) || meeting->waits.count < 2)
             continue;
         int absent = meeting->out.items[0]->rank->number,
             waiter = meeting->wait->member->rank->number;

@@ -48,6 +48,11 @@ void hg_graph_build(struct hg_case *c, struct hg_graph *graph);
 void hg_graph_condense(struct hg_graph *graph);
 void hg_graph_free(struct hg_graph *graph);
 
+// How many members a meeting needs of whom the evidence shows nothing.
+static inline size_t hg_unseen_in(const struct hg_node *meeting) {
+    return meeting->silent.count + (size_t)meeting->unnamed;
+}
+
 // The ranks that are in a meeting and waiting. The caller frees them.
 hg_ranks hg_meeting_ranks(const struct hg_node *meeting);
 

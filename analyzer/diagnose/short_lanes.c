@@ -107,9 +107,17 @@ static bool left_in_order(const struct hg_case *c, const struct hg_node *node) {
            process->fate != HG_FROZEN;
 }
 
+static void leave_open(struct hg_case *c, struct hg_node *meeting, const hg_ranks *callers) {
+    struct hg_finding *finding = hg_add_finding(
+        c->report, HG_INCONCLUSIVE, HG_LOW, "either %s made a call too many, or others left early",
+        hg_say_ranks(callers).text);
+    claim(c, meeting, finding, &(hg_ranks){0});
+    hg_set_action(finding, "Collect the dumps of its other members, which would decide it.");
+}
+
 // When most members have finished, or those that came are exactly a subgroup making a call that is
 // new here, the ranks that arrived are the guilty ones.
-static bool explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
+static void explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
     size_t finished = 0, idle = 0;
@@ -141,8 +149,11 @@ static bool explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
             hg_set_action(finding, "Check that every rank runs the same number of steps.");
         }
     }
+    bool undecided = !misdirected && !outvoted && finished &&
+                     2 * (finished + hg_unseen_in(meeting)) > (size_t)group->size;
+    if (undecided)
+        leave_open(c, meeting, &callers);
     free(callers.items);
-    return misdirected || outvoted;
 }
 
 void hg_reconsider_absence(struct hg_case *c, struct hg_node *node, enum hg_verdict verdict) {

@@ -99,8 +99,17 @@ static enum hg_verdict judge_launch(const struct hg_case *c, const struct hg_nod
     return wait->stuck && is_awaited(node) ? HG_GPU_STALL : INNOCENT;
 }
 
+static bool is_awaited_beside_unseen(const struct hg_node *node) {
+    HG_EACH(waiter, node->in) {
+        if (hg_unseen_in(*waiter))
+            return true;
+    }
+    return false;
+}
+
 // A rank may be held up by something that we do not record: another library's barrier, or a graph
-// that we cannot see replayed. If another rank has no such excuse, that one is the cause.
+// that we cannot see replayed. If another rank has no such excuse, or left no evidence,
+// that one may be the cause.
 static void excuse_hidden_waits(struct hg_case *c, hg_nodes *sinks, enum hg_verdict *verdicts) {
     hg_ranks excused = {0};
     size_t inspected = 0, guilty = c->blamed;
@@ -116,7 +125,7 @@ static void excuse_hidden_waits(struct hg_case *c, hg_nodes *sinks, enum hg_verd
             has_excuse[i] = replaying || place == HG_AWAITS_PEERS || place == HG_AWAITS_ID;
             unseen_replays |= replaying;
         }
-        guilty += !has_excuse[i];
+        guilty += !has_excuse[i] || is_awaited_beside_unseen(node);
     }
     for (size_t i = 0; (guilty || unseen_replays) && i < sinks->count; i++) {
         if (has_excuse[i]) {

@@ -27,6 +27,8 @@ bool hg_may_be_one_nodes_part(const struct hg_job *job) {
             return false;
     }
     enum hg_spread spread = hg_spread_of(job);
-    return spread == HG_SPREAD_UNKNOWN ? 2 * job->ranks_with_evidence <= job->rank_count
-                                       : spread == HG_SEVERAL_NODES;
+    if (spread != HG_SPREAD_UNKNOWN)
+        return spread == HG_SEVERAL_NODES;
+    // Two ranks are far more often two GPUs of one node than two nodes of one GPU.
+    return job->rank_count > 2 && 2 * job->ranks_with_evidence <= job->rank_count;
 }

@@ -141,7 +141,7 @@ class Tools(GpuTest):
         with log.open("w") as output:
             job = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
         deadline = time.monotonic() + 90
-        while "host_stall" not in log.read_text() and time.monotonic() < deadline:
+        while "load_next_batch" not in log.read_text() and time.monotonic() < deadline:
             time.sleep(0.2)
         job.send_signal(signal.SIGTERM)
         job.wait()

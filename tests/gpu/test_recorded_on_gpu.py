@@ -19,9 +19,17 @@ ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 STAGES = ("post", "recv", "send", "done")
 
 
-def analyze(name):
-    output = subprocess.run([HANGAR, "analyze", "--json", FIXTURES / name], capture_output=True)
+def analyze_files(paths):
+    output = subprocess.run([HANGAR, "analyze", "--json", *paths], capture_output=True)
     return json.loads(output.stdout)
+
+
+def analyze(name):
+    return analyze_files([FIXTURES / name])
+
+
+def rank_of(path):
+    return path.name.split("-")[0].removeprefix("rank")
 
 
 def dump_of(name, rank):
@@ -52,6 +60,23 @@ class RecordedOnGpu(unittest.TestCase):
                 formats.validate_report(report)
                 self.assertIn(report["verdict"], answer["kinds"])
                 self.assertEqual(report["culprits"], answer["culprits"])
+
+    def test_losing_a_ranks_dump_puts_no_blame_on_another(self):
+        # Without a third rank to break the tie, both sides of it are named.
+        ties = {("skipped_look_alike", "0"): {1}, ("skipped_look_alike", "1"): {0}}
+        for name, answer in ANSWERS.items():
+            paths = list((FIXTURES / name).iterdir())
+            for rank in sorted(filter(str.isdigit, set(map(rank_of, paths)))):
+                with self.subTest(name, rank=rank):
+                    report = analyze_files(path for path in paths if rank_of(path) != rank)
+                    innocent = set(report["culprits"]) - {*answer["culprits"], int(rank)}
+                    self.assertEqual(innocent, ties.get((name, rank), set()))
+
+    def test_a_rank_with_no_dump_is_spared_if_something_else_explains_the_wait(self):
+        for name, rank in ("mesh_cascade", "4"), ("link_black_hole", "0"):
+            with self.subTest(name):
+                paths = (path for path in (FIXTURES / name).iterdir() if rank_of(path) != rank)
+                self.assertEqual(analyze_files(paths)["culprits"], ANSWERS[name]["culprits"])
 
     def test_dumps_that_a_tool_has_laid_out_anew_still_read(self):
         with tempfile.TemporaryDirectory() as folder:
