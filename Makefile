@@ -1,7 +1,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-.PHONY: all deps demo test bench package lint clean
+.PHONY: all deps demo test sanitize bench package lint clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -20,6 +20,10 @@ test: deps
 	$(MAKE) all
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
+sanitize:
+	CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/sanitize address,undefined $(BUILD)-asan $(JOBS)
+	CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/sanitize thread $(BUILD)-tsan $(JOBS)
+
 bench: all
 	python3 tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
 
@@ -33,4 +37,4 @@ lint:
 	scripts/lint $(BUILD) $(JOBS)
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan

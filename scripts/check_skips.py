@@ -1,9 +1,7 @@
 #!/usr/bin/env python3
-"""Fails if a test that CI has the tools for was skipped, as a whole or in part.
+"""Fails if a test that CI has the tools for was skipped, as a whole or in part."""
 
-Usage: check_skips.py BUILD_DIR JUNIT_FILE FOLDER...   (folders of tests/)
-"""
-
+import argparse
 import json
 import re
 import subprocess
@@ -32,15 +30,25 @@ def skips(case: ElementTree.Element | None) -> list[str]:
 
 
 def main() -> int:
-    build, results, *required = sys.argv[1:]
-    folders = folders_of_tests(Path(build))
-    cases = {case.get("name"): case for case in ElementTree.parse(results).iter("testcase")}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("results", help="CTest's JUnit file")
+    parser.add_argument("folders", nargs="+", help="of tests/")
+    parser.add_argument("--without", nargs="+", default=[], help="programs that CI does not have")
+    arguments = parser.parse_args()
+    required = arguments.folders
+    excuses = tuple(f"skipped '{program} is not installed'" for program in arguments.without)
+    folders = folders_of_tests(arguments.build)
+    cases = {
+        case.get("name"): case for case in ElementTree.parse(arguments.results).iter("testcase")
+    }
     faults = [
         f"tests/{folder}: it has no test" for folder in required if folder not in folders.values()
     ]
     for name, folder in folders.items():
         if folder in required:
-            faults += [f"tests/{folder}, {name}: {skip}" for skip in skips(cases.get(name))]
+            unexcused = [skip for skip in skips(cases.get(name)) if not skip.endswith(excuses)]
+            faults += [f"tests/{folder}, {name}: {skip}" for skip in unexcused]
     for fault in faults:
         print(f"CI must run {fault}", file=sys.stderr)
     return 1 if faults else 0

@@ -7,9 +7,13 @@ import unittest
 from pathlib import Path
 
 CHECK = Path(__file__).parents[2] / "scripts/check_skips.py"
+RUNNER = Path(__file__).parents[1] / "support/run_tests.py"
 SUITES = {
     "whole": "def test(self): pass",
     "partial": "def test(self): pass\n def test_more(self): self.skipTest('no browser')",
+    "excused": "def test(self): self.skipTest('ray is not installed')",
+    "half_excused": "def test(self): self.skipTest('ray is not installed')\n"
+    " def test_more(self): self.skipTest('xray is not installed')",
 }
 
 
@@ -19,6 +23,7 @@ class Skips(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         build = Path(scratch.name)
         commands = {name: f"{sys.executable} -B -m unittest -v suite" for name in SUITES}
+        commands["excused"] = f"{sys.executable} -B {RUNNER} suite.py"
         commands["skipped"] = 'sh -c "exit 77"'
         (build / "CTestTestfile.cmake").write_text(f"subdirs({' '.join(commands)})\n")
         for name, command in commands.items():
@@ -36,10 +41,12 @@ class Skips(unittest.TestCase):
         for folder, complaint in (
             ("whole", ""),
             ("partial", "no browser"),
+            ("excused", ""),
+            ("half_excused", "xray is not installed"),
             ("skipped", "it was skipped"),
             ("absent", "it has no test"),
         ):
-            check = [sys.executable, CHECK, build, results, folder]
+            check = [sys.executable, CHECK, build, results, folder, "--without", "ray"]
             result = subprocess.run(check, text=True, capture_output=True)
             self.assertEqual(result.returncode, bool(complaint), result.stderr)
             self.assertIn(complaint, result.stderr)
