@@ -12,7 +12,8 @@ struct host {
     const char *name;
     const struct hg_rank *example;
     int ranks;
-    int lost; // frozen or missing
+    int frozen;
+    hg_ranks missing;
     bool listed;
 };
 
@@ -37,9 +38,8 @@ static void take_census(struct census *census) {
             *host = (struct host){name, rank};
             hg_map_put(&by_name, key, host);
         }
-        enum hg_rank_state state = census->report->statuses[rank->number].state;
         host->ranks++;
-        host->lost += state == HG_RANK_FROZEN || state == HG_RANK_UNSEEN;
+        host->frozen += census->report->statuses[rank->number].state == HG_RANK_FROZEN;
         census->by_rank[rank->number] = host;
     }
     hg_map_free(&by_name);
@@ -52,17 +52,32 @@ static void withhold(struct census *census, const hg_ranks *ranks, const char *w
 }
 
 // One process that stops is a debugger or a signal. All of a node's at once is the node.
-static void judge_lost(struct census *census, const hg_ranks *ranks) {
+static void judge_frozen(struct census *census, const hg_ranks *ranks) {
     hg_ranks alone = {0};
     HG_EACH(rank, *ranks) {
         struct host *host = census->by_rank[*rank];
-        if (host->lost == host->ranks)
+        if (host->frozen == host->ranks)
             host->listed = true;
         else
             *ADD(alone) = *rank;
     }
     withhold(census, &alone, "other ranks on the same host kept running");
     free(alone.items);
+}
+
+// Busy ranks write no dump, so a healthy node can be as silent as a lost one.
+static void name_silent_hosts(struct census *census, const hg_ranks *ranks) {
+    HG_EACH(rank, *ranks)
+        *ADD(census->by_rank[*rank]->missing) = *rank;
+    HG_EACH(host, census->hosts) {
+        withhold(census, &(*host)->missing,
+                 hg_words("%s may be down, or only busy. If it is up, run `hangar dump` there and "
+                          "analyze again",
+                          (*host)->name)
+                     .text);
+        free((*host)->missing.items);
+        (*host)->missing = (hg_ranks){0};
+    }
 }
 
 static bool do_gpus_stall_elsewhere(const struct census *census, const struct host *host) {
@@ -118,8 +133,8 @@ static void judge_links(struct census *census, const struct hg_finding *finding,
 
 static void judge(struct census *census, const struct hg_finding *finding) {
     enum hg_verdict kind = finding->kind;
-    bool lost = kind == HG_VERDICT_FROZEN || kind == HG_MISSING;
-    bool like_hardware = lost || kind == HG_GPU_STALL || finding->links.count;
+    bool like_hardware = kind == HG_VERDICT_FROZEN || kind == HG_MISSING || kind == HG_GPU_STALL ||
+                         finding->links.count;
     hg_ranks placed = {0}, unplaced = {0};
     HG_EACH(rank, finding->culprits) {
         bool unseen = !census->job->ranks[*rank].evidence;
@@ -127,19 +142,19 @@ static void judge(struct census *census, const struct hg_finding *finding) {
     }
     withhold(census, &unplaced,
              "the evidence names none, and Hangar does not guess. The scheduler knows the node");
-    // Absence is always an inference, so `missing` is never better than medium.
-    enum hg_confidence needed = kind == HG_MISSING ? HG_MEDIUM : HG_HIGH;
     if (!like_hardware)
         withhold(census, &placed,
                  hg_words("the verdict %s does not point to hardware", hg_name(&hg_verdicts, kind))
                      .text);
-    else if (finding->confidence < needed)
+    else if (kind == HG_MISSING)
+        name_silent_hosts(census, &placed);
+    else if (finding->confidence < HG_HIGH)
         withhold(census, &placed,
                  hg_words("%s confidence is too little to drain a node",
                           hg_name(&hg_confidences, finding->confidence))
                      .text);
-    else if (lost)
-        judge_lost(census, &placed);
+    else if (kind == HG_VERDICT_FROZEN)
+        judge_frozen(census, &placed);
     else if (placed.count && kind == HG_GPU_STALL)
         judge_gpus(census, &placed);
     else if (placed.count)

@@ -64,7 +64,7 @@ class BadHosts(PictureTest):
     def test_most_of_a_job_is_never_listed(self):
         self.assert_hosts(self.freeze("a"), [], "3 of 4 look bad")
 
-    def test_a_node_that_fell_silent_is_known_by_an_earlier_dump(self):
+    def test_a_node_that_fell_silent_may_be_busy_and_is_only_named(self):
         def fall_silent(hosts):
             def change(rank, dump):
                 hosts(rank, dump)
@@ -75,8 +75,8 @@ class BadHosts(PictureTest):
             return self.copy(FIXTURES / "dataloader_stall", change)
 
         self.assertEqual(self.report(fall_silent(APART))["verdict"], "missing")
-        self.assert_hosts(fall_silent(APART), ["node2"])
-        self.assert_hosts(fall_silent(on("a", "b")), [], "other ranks on the same host")
+        self.assert_hosts(fall_silent(APART), [], "rank 2: node2 may be down.*`hangar dump` there")
+        self.assert_hosts(fall_silent(on("a", "b")), [], "rank 2: a may be down")
 
     def test_gpus_that_stall_on_several_hosts_point_to_the_kernel(self):
         def stall_rank_2_too(hosts):
