@@ -19,7 +19,7 @@ TIMEOUT_S, PAUSE_MS = 0.5, 800
 PAUSE = f"sleep ms={PAUSE_MS}"
 TRAIN = repeat(10, "all_reduce", "all_gather count=8")
 ALLOWED_GROWTH_KIB = 512
-BOOKKEEPING = {".waiting", ".supervisors"}
+BOOKKEEPING = {".waiting", f".supervisors-{os.geteuid()}"}
 
 
 def long_script(rank: int, rounds: int) -> list[str]:

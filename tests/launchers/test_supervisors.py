@@ -1,7 +1,10 @@
 """Several `hangar run`s in one job, and one that has no rank on its own node."""
 
 import json
+import os
+import shutil
 import signal
+import unittest
 from pathlib import Path
 
 from jobs import HANGAR, NEVER
@@ -23,6 +26,21 @@ class OneVoice(LaunchedTest):
         self.assertEqual(verdicts(*runs), ["host_stall"])
         self.assertEqual(self.reported(), [("host_stall", [5])])
         self.assertEqual(self.rings(), [])
+
+    @unittest.skipUnless(os.geteuid() == 0 and shutil.which("setpriv"), "needs root and setpriv")
+    def test_a_second_user_of_the_folder(self):
+        nobody = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
+        # The build may lie in a private folder. This lets the user read, but not write.
+        nobody += "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"
+        for folder in self.folder, self.dump_folder, self.ring_folder:
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o1777)
+        for name, user in ("first", ()), ("second", nobody):
+            rank = self.rank_program(3, hang_of(1, init=f"init id={name}"))
+            runs = [self.start(*user, HANGAR, "run", rank, RANK=r, WORLD_SIZE=3) for r in range(3)]
+            self.wait_for_verdict("host_stall", *runs)
+            self.stop(*runs)
+            self.assertEqual(verdicts(*runs), ["host_stall"], name)
 
     def test_only_the_one_that_speaks_reads_the_folder(self):
         def bytes_read(run):

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 // Hidden from the readers, and apart from the dumps so that a notice does not look like news.
-#define FOLDER ".supervisors"
+// Each user has one, since it is private.
+#define FOLDER "%s/.supervisors-%u"
 
 enum {
     MAX_DETOURS = 64
@@ -20,7 +21,7 @@ enum {
 typedef HG_ARRAY(uint64_t) hashes;
 
 static void name_file(const struct hg_floor *floor, const char *suffix, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "%s/" FOLDER "/%016" PRIx64 ".%s", floor->dir,
+    snprintf(path, PATH_MAX, FOLDER "/%016" PRIx64 ".%s", floor->dir, geteuid(),
              hg_mix(floor->key, floor->detours), suffix);
 }
 
@@ -31,7 +32,7 @@ static bool try_lock(struct hg_floor *floor) {
     int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW;
     floor->fd = hg_above_stdio(open(path, flags | O_CREAT, 0600));
     if (floor->fd < 0 && errno == ENOENT) {
-        char *folder = hg_format("%s/" FOLDER, floor->dir);
+        char *folder = hg_format(FOLDER, floor->dir, geteuid());
         mkdir(folder, 0700);
         free(folder);
         floor->fd = hg_above_stdio(open(path, flags | O_CREAT, 0600));
