@@ -25,7 +25,6 @@ enum {
 struct run {
     struct hg_supervisor supervisor;
     hg_hooks hooks;
-    hg_ranks strangers; // children that we had before the job, such as the shell's `>(tee log)`
     int status;
 };
 
@@ -80,6 +79,9 @@ static void announce(struct run *run, const struct hg_report *report) {
     fflush(stderr);
     if (settings->on_hang[0] && report->verdict != HG_STRAGGLER)
         hg_start_hook(&run->hooks, settings->on_hang, report);
+    HG_EACH(hook, run->hooks)
+        *ADD(run->supervisor.strangers) = hook->session;
+    hg_ranks_tidy(&run->supervisor.strangers);
 }
 
 // Waits that long, or until a child ends, and reaps those that have.
@@ -105,10 +107,7 @@ static void rest(struct run *run, uint64_t duration_us) {
 // Returns how many there were. 0 only counts them. One that is stopped could not act on SIGTERM,
 // and is not continued, because it would then run on and undo the evidence.
 static size_t signal_job(struct run *run, int number) {
-    HG_EACH(hook, run->hooks)
-        *ADD(run->strangers) = hook->session;
-    hg_ranks_tidy(&run->strangers);
-    hg_descendants job = hg_find_descendants(&run->strangers);
+    hg_descendants job = hg_find_descendants(&run->supervisor.strangers);
     HG_EACH(process, job)
         kill(process->pid, number && process->stopped ? SIGKILL : number);
     free(job.items);
@@ -133,7 +132,8 @@ static void end_job(struct run *run) {
 static void prepare_to_end_job(struct run *run) {
     hg_descendants present = hg_find_descendants(&(hg_ranks){0});
     HG_EACH(process, present)
-        *ADD(run->strangers) = process->pid;
+        *ADD(run->supervisor.strangers) = process->pid;
+    hg_ranks_tidy(&run->supervisor.strangers);
     free(present.items);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }

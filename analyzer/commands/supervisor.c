@@ -4,6 +4,7 @@
 #include "model/nodes.h"
 #include "run/descendants.h"
 #include "run/environment.h"
+#include "run/neighbours.h"
 #include "signature.h"
 
 #include <string.h>
@@ -59,7 +60,7 @@ static void forget_diagnosis(struct hg_supervisor *s) {
 }
 
 static void look(struct hg_supervisor *s) {
-    uint64_t began_us = now(), mark = s->outlook.mark, heard_us = s->outlook.heard_us;
+    uint64_t began_us = now(), mark = s->outlook.mark;
     forget_diagnosis(s);
     hg_poll_arrivals(&s->arrivals);
     hg_skip_arrivals(&s->arrivals);
@@ -69,9 +70,11 @@ static void look(struct hg_supervisor *s) {
     s->next_look_us = now() + (now() - began_us);
     if (s->outlook.mark != mark)
         s->quiet_since_us = now();
-    if (s->outlook.heard_us != heard_us && s->settings.kill_after_us) {
+    // It falls when a rank ends, which says nothing new of the others.
+    if (s->outlook.heard_us > s->heard_us && s->settings.kill_after_us) {
+        s->heard_us = s->outlook.heard_us;
         free(s->launchers.items);
-        s->launchers = hg_find_launchers();
+        s->launchers = hg_find_launchers(&s->strangers);
     }
     if (!s->diagnosed)
         return;
@@ -136,6 +139,8 @@ static void watch_rings(struct hg_supervisor *s) {
             hg_complete_dumps(&rings);
         else
             hg_dump_node(&rings, NULL, NULL);
+        // Those that have rested for longer are about to dump by themselves.
+        hg_dump_if_neighbours_move(&s->place, s->settings.timeout_us / 2);
         begin_stall(s);
         s->redump_us =
             now() + HG_MAX(HG_MIN(SILENCE_US, s->settings.timeout_us), 3 * (now() - s->stalled_us));
@@ -182,7 +187,7 @@ static void end_with_the_others(struct hg_supervisor *s) {
 static bool is_still_there(struct hg_supervisor *s) {
     if (s->has_rings)
         return s->local.silent;
-    hg_ranks launchers = hg_find_launchers();
+    hg_ranks launchers = hg_find_launchers(&s->strangers);
     bool there = hg_ranks_include(&launchers, &s->launchers);
     free(launchers.items);
     if (!there)
@@ -193,8 +198,13 @@ static bool is_still_there(struct hg_supervisor *s) {
 static void consider_ending(struct hg_supervisor *s) {
     uint64_t limit_us = s->settings.kill_after_us, mark = s->outlook.mark;
     if (!limit_us || !s->outlook.hung ||
-        now() < HG_MAX(s->quiet_since_us + limit_us, s->next_ending_us) || !is_still_there(s) ||
-        !secure_dumps(s))
+        now() < HG_MAX(s->quiet_since_us + limit_us, s->next_ending_us) || !is_still_there(s))
+        return;
+    if (hg_dump_if_neighbours_move(&s->place, s->settings.timeout_us)) {
+        s->quiet_since_us = now();
+        return;
+    }
+    if (!secure_dumps(s))
         return;
     look(s);
     if (!s->outlook.hung || s->outlook.mark != mark)
@@ -315,6 +325,7 @@ const struct hg_report *hg_supervisor_finish(struct hg_supervisor *s, bool cance
 void hg_supervisor_free(struct hg_supervisor *s) {
     hg_leave_floor(&s->place.floor);
     hg_arrivals_free(&s->arrivals);
+    free(s->strangers.items);
     free(s->launchers.items);
     forget_diagnosis(s);
 }

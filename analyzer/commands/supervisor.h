@@ -14,6 +14,11 @@ struct hg_supervisor {
     struct hg_place place;
     struct hg_arrivals arrivals;
 
+    // Below us but no part of the job: hooks, and earlier children such as `>(tee log)`. Tidy.
+    hg_ranks strangers;
+    hg_ranks launchers; // what else ran below us when a rank was last heard of
+    uint64_t heard_us;  // when that was, by the job's clock
+
     bool has_rings;
     struct hg_stall local;
     uint64_t next_rings_us, next_folder_us;
@@ -26,7 +31,6 @@ struct hg_supervisor {
     uint64_t next_look_us;   // the earliest, so that looks take only a part of the time
     uint64_t next_ending_us; // the earliest
     uint64_t told_completed_us;
-    hg_ranks launchers; // what ran below us when the ranks were last heard of
     bool needs_look;
 
     // The latest diagnosis.

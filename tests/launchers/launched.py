@@ -11,6 +11,7 @@ from jobs import HANGAR, SCRIPTED_RANK, JobTest, Process, repeat
 
 ENDED_HANG = 119
 HEALTHY = ["init", *repeat(3, "all_reduce"), "destroy"]
+SIDE_JOB = f"SCRIPT_SIZE=1 SCRIPT_RANK=0 {SCRIPTED_RANK} 'init id=side' all_reduce destroy"
 
 _numbers = itertools.count()
 
@@ -82,6 +83,13 @@ class LaunchedTest(JobTest):
 
     def wait_for_verdict(self, verdict: str, *processes: Process):
         self.wait_until(lambda: verdict in verdicts(*processes), f"the verdict {verdict}")
+
+    def outlast_a_hang(self, *runs):
+        """A job that really hangs, and starts later, shows that their time would have run out."""
+        options = "--dir", "other-dumps", "--kill-after", "4s"
+        self.wait_for_end(self.run_job(2, hang_of(0, init="init id=other"), *options))
+        self.assertEqual({run.status for run in runs}, {None}, runs[0].errors)
+        self.assertNotIn("being ended", "".join(run.errors for run in runs))
 
     def stop(self, *processes: Process):
         for process in processes:

@@ -3,7 +3,7 @@
 import signal
 
 from jobs import HANGAR
-from launched import ENDED_HANG, LaunchedTest, hang_of, is_gone, verdicts
+from launched import ENDED_HANG, SIDE_JOB, LaunchedTest, hang_of, is_gone, verdicts
 
 AT_ONCE = "--kill-after", "1ms"
 
@@ -29,6 +29,27 @@ class Ends(LaunchedTest):
             f"HANGAR_RING_DIR=elsewhere {launcher} &", "while sleep 0.1; do :; done"
         )
         self.check("host_stall", [1], self.start(HANGAR, "run", "--kill-after", "1s", script))
+
+    def hang_after_a_side_job(self, ring_folder):
+        def script(rank):
+            return ["init", "mark name=begun", "await name=go", *hang_of(1)(rank)[1:]]
+
+        launcher = self.launcher(2, self.rank_program(2, script))
+        main = self.program(
+            f"HANGAR_RING_DIR={ring_folder} {launcher} &",
+            "until [ -e begun ]; do sleep 0.02; done",
+            SIDE_JOB,
+            "touch go",
+            "wait",
+        )
+        job = self.start(HANGAR, "run", "--timeout", "2s", "--kill-after", "1s", main)
+        self.check("host_stall", [1], job)
+
+    def test_a_hang_beside_a_later_process_that_has_finished(self):
+        self.hang_after_a_side_job(self.ring_folder)
+
+    def test_a_hang_elsewhere_beside_a_later_process_that_has_finished(self):
+        self.hang_after_a_side_job("elsewhere")
 
     def test_a_frozen_rank(self):
         script = hang_of(2, [f"raise signal={signal.SIGSTOP:d}", "all_reduce"])

@@ -1,17 +1,10 @@
 """The jobs that `hangar run --kill-after` must leave running."""
 
-from jobs import HANGAR, repeat
+from jobs import repeat
 from launched import ENDED_HANG, LaunchedTest, hang_of, pause_of, verdicts
 
 
 class Spares(LaunchedTest):
-    def outlast_a_hang(self, *runs):
-        """A job that really hangs, and starts later, shows that their time would have run out."""
-        options = "--dir", "other-dumps", "--kill-after", "4s"
-        self.wait_for_end(self.run_job(2, hang_of(0, init="init id=other"), *options))
-        self.assertEqual({run.status for run in runs}, {None}, runs[0].errors)
-        self.assertNotIn("being ended", "".join(run.errors for run in runs))
-
     def test_a_job_that_recovers_and_then_idles(self):
         runs = self.run_each_rank(3, pause_of(1), "--kill-after", "3s")
         self.wait_for_verdict("host_stall", *runs)
@@ -45,19 +38,15 @@ class Spares(LaunchedTest):
         self.wait_until(self.dumps, "the alarm")
         self.outlast_a_hang(job)
 
-    def test_a_script_that_has_killed_its_hung_job_elsewhere_and_gone_on(self):
-        launcher = self.launcher(2, self.rank_program(2, hang_of(1)))
-        script = self.program(
-            f"HANGAR_RING_DIR=elsewhere {launcher} &",
-            "until [ -e go ]; do sleep 0.02; done",
-            "kill -9 $!",  # its ranks die with it, and leave their last dumps as they were
-            "exec sleep 600",
-        )
-        job = self.start(HANGAR, "run", "--timeout", "2s", "--kill-after", "3s", script)
-        self.wait_for_verdict("host_stall", job)
-        self.mark("go")
-        self.outlast_a_hang(job)
-        self.assertEqual({dump["process"]["fate"] for dump in self.dumps()}, {"running"})
+    def test_stuck_ranks_beside_moving_ones_under_other_runs(self):
+        def script(rank):
+            busy = repeat(None, "all_reduce comm=1", "sleep ms=50")
+            return ["init", f"split color={rank // 2}", *(["all_reduce"] if rank < 2 else busy)]
+
+        runs = self.run_each_rank(4, script, "--timeout", "2s", "--kill-after", "1s")
+        self.wait_until(lambda: verdicts(*runs), "a verdict")
+        self.outlast_a_hang(*runs)
+        self.assertIn("from 4 of 4 ranks", "".join(run.errors for run in runs))
 
     def test_a_job_whose_dumps_cannot_be_written(self):
         self.dump_folder.touch()

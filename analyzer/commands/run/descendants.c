@@ -56,13 +56,11 @@ hg_descendants hg_find_descendants(const hg_ranks *spared) {
     return found;
 }
 
-hg_ranks hg_find_launchers(void) {
+hg_ranks hg_find_launchers(const hg_ranks *spared) {
     hg_ranks pids = {0};
-    hg_descendants all = hg_find_descendants(&pids);
-    HG_EACH(process, all) {
-        if (process->session == getsid(0))
-            *ADD(pids) = process->pid;
-    }
+    hg_descendants all = hg_find_descendants(spared);
+    HG_EACH(process, all)
+        *ADD(pids) = process->pid;
     free(all.items);
     hg_ranks_tidy(&pids);
     return pids;

@@ -14,5 +14,5 @@ typedef HG_ARRAY(struct hg_descendant) hg_descendants;
 // set, and all below them. The caller frees the items.
 hg_descendants hg_find_descendants(const hg_ranks *spared);
 
-// The pids of those that are in our own session, as a launcher is and a hook is not. Tidy.
-hg_ranks hg_find_launchers(void);
+// Their pids, as a tidy set. Any of them may be what keeps ranks running on other nodes.
+hg_ranks hg_find_launchers(const hg_ranks *spared);

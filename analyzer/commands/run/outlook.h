@@ -4,7 +4,8 @@
 #include "diagnose/diagnose.h"
 #include "settings.h"
 
-// Diagnoses this run's latest attempt, among all else that the folder holds. False if it has none.
+// Diagnoses the latest of this run's attempts that still goes on, or else the latest, among all
+// else that the folder holds. False if it has none.
 bool hg_analyze_run(struct hg_settings *settings, struct hg_dossier *dossier,
                     struct hg_analysis *analysis);
 

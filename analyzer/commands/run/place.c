@@ -26,6 +26,7 @@ void hg_learn_from_process(struct hg_place *place, const struct hg_process *proc
     uint64_t key = hg_hash_bytes(hg_mix(duties, (uint64_t)process->world_size), process->launch,
                                  strnlen(process->launch, sizeof process->launch));
     place->world_size = process->world_size;
+    memcpy(place->launch, process->launch, sizeof place->launch);
     place->nested |=
         process->run[0] && strncmp(process->run, settings->run_id, sizeof process->run) != 0;
     if (key == place->floor.key)

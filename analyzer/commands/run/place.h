@@ -6,10 +6,11 @@
 
 struct hg_place {
     const struct hg_settings *settings;
-    bool inside;       // a launcher gave it a rank, as one of several
-    bool first;        // it has no rank but 0, so the job may lie wholly on other nodes
-    bool nested;       // with another `hangar run`
-    int world_size;    // the launcher's
+    bool inside;    // a launcher gave it a rank, as one of several
+    bool first;     // it has no rank but 0, so the job may lie wholly on other nodes
+    bool nested;    // with another `hangar run`
+    int world_size; // the launcher's
+    char launch[sizeof((struct hg_process *)0)->launch];
     size_t most_rings; // that it has seen at once
     struct hg_floor floor;
 };
