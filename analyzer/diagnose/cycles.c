@@ -13,7 +13,7 @@ struct cycle {
     const struct hg_component *component;
     hg_ranks ranks;
     hg_nodes meetings;
-    size_t unseen; // the most members that one of those needs and that left no evidence
+    size_t unseen;     // the most members that one of those needs and that left no evidence
     hg_nodes left_out; // hosts whose thread is in a call for other ranks of the same process
     hg_nodes by_place[HG_BLOCKING_CUDA + 1]; // its hosts, by where their threads are
 };
