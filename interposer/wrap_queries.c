@@ -123,7 +123,11 @@ ncclResult_t ncclSignal(int peer, int signal, int context, unsigned int flags, n
     PASS(ncclSignal, peer, signal, context, flags, comm, stream);
 }
 
+// It can hold up its stream for good, which must not be taken for a stalled GPU.
 ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t *signals, ncclComm_t comm,
                             cudaStream_t stream) {
+    struct hg_tracked *tracked = hg_recording() ? hg_comm_find(comm) : NULL;
+    if (tracked)
+        HG_STORE(tracked->record->untracked, true);
     PASS(ncclWaitSignal, count, signals, comm, stream);
 }

@@ -36,6 +36,13 @@ class Eager(OnStreams):
         self.assertEqual(self.states(ranks[1]), ["completed"] * 3)
         self.assert_verdict("healthy", [])
 
+    def test_a_one_sided_wait_is_not_taken_for_a_stalled_gpu(self):
+        def script(rank):
+            return ["init", REDUCE, *["wait_for_signal stream=4"] * (rank == 1), REDUCE, "hang"]
+
+        self.launch_on_streams(3, script)
+        self.assert_stall("inconclusive", [])
+
     def test_peers_that_have_queued_far_ahead(self):
         self.launch_on_streams(
             3,

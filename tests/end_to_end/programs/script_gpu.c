@@ -27,6 +27,12 @@ static void kernel(const char *step) {
     cuLaunchHostFunc(STREAM, run_kernel, (void *)step);
 }
 
+// The backend refuses it, so a kernel stands in for the wait.
+static void wait_for_signal(const char *step) {
+    ncclWaitSignal(0, NULL, comms[0], STREAM);
+    kernel(step);
+}
+
 static void synchronize(const char *step) {
     cuStreamSynchronize(STREAM);
 }
@@ -46,6 +52,11 @@ static void replay(const char *step) {
 }
 
 const struct verb gpu_verbs[] = {
-    {"kernel", kernel},           {"synchronize", synchronize}, {"begin_capture", begin_capture},
-    {"end_capture", end_capture}, {"replay", replay},           {0},
+    {"kernel", kernel},
+    {"synchronize", synchronize},
+    {"begin_capture", begin_capture},
+    {"end_capture", end_capture},
+    {"replay", replay},
+    {"wait_for_signal", wait_for_signal},
+    {0},
 };
