@@ -3,6 +3,7 @@
 #include "signature.h"
 #include "slots.h"
 
+#include <string.h>
 #include <zstd.h>
 
 enum {
@@ -45,7 +46,8 @@ struct hg_comm *hg_record_comm(struct hg_ring *ring, const struct hg_comm *model
     struct hg_comm *comm = made < ring->shape.comms ? &ring->comms[made] : reclaim_comm(ring);
     if (!comm)
         return NULL;
-    *comm = *model;
+    hg_slots_fill(comm, model, sizeof *comm);
+    comm->parent = model->parent;
     comm->checkpoints.stride = 1;
     HG_STORE(comm->number, made + 1);
     HG_STORE(ring->header->comm_count, made + 1);

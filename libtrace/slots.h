@@ -3,8 +3,6 @@
 
 #include "record.h"
 
-#include <string.h>
-
 // A quarter of the slots always turn over, so that history goes on beside a long queue.
 static inline bool hg_slots_admit(struct hg_slot_cursor *cursor, uint32_t capacity) {
     if (HG_ADD(cursor->in_flight, 1) <= capacity - capacity / 4)
@@ -18,10 +16,17 @@ static inline uint32_t hg_slots_next(struct hg_slot_cursor *cursor, uint32_t cap
     return (uint32_t)(capacity & (capacity - 1) ? turn % capacity : turn & (capacity - 1));
 }
 
+// Fills all of a record but its first word. Readers may look meanwhile, and tell by that word.
+__attribute__((no_sanitize("thread"))) static inline void
+hg_slots_fill(void *record, const void *model, size_t size) {
+    for (size_t at = sizeof(uint64_t); at < size; at += sizeof(uint64_t))
+        __builtin_memcpy((char *)record + at, (const char *)model + at, sizeof(uint64_t));
+}
+
 // Fills a record that begins with its id, and publishes it.
 static inline hg_ref hg_slots_publish(void *record, const void *model, size_t size, uint64_t id,
                                       uint32_t slot) {
-    memcpy((char *)record + sizeof id, (const char *)model + sizeof id, size - sizeof id);
+    hg_slots_fill(record, model, size);
     HG_STORE(*(uint64_t *)record, id);
     return id << HG_SLOT_BITS | slot;
 }

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from formats import compress, decompress
-from jobs import HANGAR, NEVER, PRELOAD, REFERENCE, SCRIPTED_RANK, JobTest, repeat
+from jobs import HANGAR, NEVER, PRELOAD, REFERENCE, SCRIPTED_RANK, JobTest, preloading, repeat
 
 
 class Run(JobTest):
@@ -91,7 +91,7 @@ class Run(JobTest):
             (f"{ours}:libm.so.6", f"{ours}:libm.so.6"),
         ):
             job = self.hangar("run", "printenv", "--null", "LD_PRELOAD", LD_PRELOAD=own)
-            self.assertEqual(job.output, f"{combined}\0")
+            self.assertEqual(job.output, f"{preloading(combined)}\0")
 
     def test_records_a_job_that_preloads_its_nccl(self):
         self.environment["LD_PRELOAD"] = REFERENCE
