@@ -7,7 +7,17 @@ import signal
 from pathlib import Path
 
 from formats import compress, decompress
-from jobs import HANGAR, NEVER, PRELOAD, REFERENCE, SCRIPTED_RANK, JobTest, preloading, repeat
+from jobs import (
+    HANGAR,
+    NEVER,
+    PRELOAD,
+    REFERENCE,
+    SCRIPTED_RANK,
+    JobTest,
+    needs_fatal_signals,
+    preloading,
+    repeat,
+)
 
 
 class Run(JobTest):
@@ -48,6 +58,7 @@ class Run(JobTest):
         self.assertEqual((job.output, job.errors), ("done\ndone\n", ""))
         self.assert_verdict("healthy", [], self.folder / "chosen")
 
+    @needs_fatal_signals
     def test_tells_of_a_death_when_the_job_has_ended(self):
         def script(rank):
             return [

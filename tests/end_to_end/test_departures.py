@@ -2,7 +2,7 @@
 
 import signal
 
-from jobs import NEVER, JobTest, repeat
+from jobs import NEVER, JobTest, needs_fatal_signals, repeat
 
 STOP = f"raise signal={signal.SIGSTOP:d}"
 
@@ -128,5 +128,6 @@ class WholeJob(JobTest):
     def test_terminated_by_the_launcher_after_an_exception(self):
         self.end_after_failure(1, "exit status=1", "exited")
 
+    @needs_fatal_signals
     def test_terminated_by_the_launcher_after_an_oom_kill(self):
         self.end_after_failure(0, "raise", "dead")

@@ -39,6 +39,10 @@ def preloading(libraries="") -> str:
     return ":".join(filter(None, [SANITIZER_RUNTIME, str(libraries)]))
 
 
+# A runtime that is preloaded ahead of the recorder takes `sigaction` from it.
+needs_fatal_signals = unittest.skipIf(SANITIZER_RUNTIME, "fatal signals are not noted here")
+
+
 def repeat(times: int | None, *steps: str) -> list[str]:
     return ["repeat" if times is None else f"repeat times={times}", *steps, "end"]
 
