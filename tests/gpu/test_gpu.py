@@ -129,6 +129,15 @@ class Tools(GpuTest):
         report = json.loads(subprocess.run(analyze, capture_output=True).stdout)
         self.assertEqual((report["verdict"], report["culprits"]), ("host_stall", [2]))
 
+    def test_the_doctor_sees_the_plugin_attach(self):
+        environment = os.environ | {"NCCL_SOCKET_IFNAME": "lo", "HANGAR_RING_DIR": str(self.folder)}
+        command = [HANGAR, "doctor", "--", PYTHON]
+        doctor = subprocess.run(
+            command, env=environment, cwd=self.folder, capture_output=True, text=True
+        )
+        self.assertEqual(doctor.returncode, 0, doctor.stdout + doctor.stderr)
+        self.assertRegex(doctor.stdout, r"ok +plugin +It attached")
+
     def test_the_example_prints_its_verdict_under_torchrun(self):
         log = self.folder / "log"
         rank = (
