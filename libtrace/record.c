@@ -248,8 +248,9 @@ static void complete(struct hg_ring *ring, struct hg_op_slot *slot, uint64_t now
     HG_STORE(process->progress_us, now_us);
     if (hg_moves_data(op->kind)) {
         HG_STORE(process->completed_us, now_us);
-        if (op->id > HG_LOAD(process->last_completed))
-            HG_STORE(process->last_completed, op->id);
+        uint64_t id = HG_LOAD(op->id);
+        if (id > HG_LOAD(process->last_completed))
+            HG_STORE(process->last_completed, id);
     }
     retire(ring, slot);
 }
