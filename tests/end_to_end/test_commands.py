@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import signal
+import unittest
 from pathlib import Path
 
 from formats import compress, decompress
@@ -12,10 +13,10 @@ from jobs import (
     NEVER,
     PRELOAD,
     REFERENCE,
+    SANITIZER,
     SCRIPTED_RANK,
     JobTest,
     needs_fatal_signals,
-    preloading,
     repeat,
 )
 
@@ -94,6 +95,7 @@ class Run(JobTest):
         (path,) = self.dump_folder.iterdir()
         self.assertEqual(self.read(path)["process"]["signal"], signal.SIGKILL)
 
+    @unittest.skipIf(SANITIZER, "a sanitizer has its own demands on the order of libraries")
     def test_keeps_the_users_preload_and_the_commands_options(self):
         ours = PRELOAD.resolve()
         for own, combined in (
@@ -102,7 +104,7 @@ class Run(JobTest):
             (f"{ours}:libm.so.6", f"{ours}:libm.so.6"),
         ):
             job = self.hangar("run", "printenv", "--null", "LD_PRELOAD", LD_PRELOAD=own)
-            self.assertEqual(job.output, f"{preloading(combined)}\0")
+            self.assertEqual(job.output, f"{combined}\0")
 
     def test_records_a_job_that_preloads_its_nccl(self):
         self.environment["LD_PRELOAD"] = REFERENCE

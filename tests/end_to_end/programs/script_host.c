@@ -51,7 +51,7 @@ static void raise_signal(const char *step) {
     raise((int)number(step, "signal", SIGKILL));
 }
 
-static void crash(const char *step) {
+__attribute__((no_sanitize("undefined"))) static void crash(const char *step) {
     *(volatile int *)number(step, "address", 0) = 1;
 }
 
