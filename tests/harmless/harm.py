@@ -104,6 +104,10 @@ class HarmTest(JobTest):
         self.mount("tmpfs", folder, "size=16k")
         (folder / "filler").write_bytes(bytes(16 << 10))
 
+    def ignore_leaks(self):
+        """LeakSanitizer waits at exit for every thread to stop, even one that hangs in a mount."""
+        self.environment["LSAN_OPTIONS"] = "detect_leaks=0"
+
     def mount_hanging(self, folder: Path):
         """A FUSE mount with no server: whoever touches it waits, as on a hard NFS mount."""
         try:
@@ -111,4 +115,5 @@ class HarmTest(JobTest):
         except OSError as error:
             self.skipTest(f"needs FUSE: {error}")
         self.addCleanup(os.close, device)
+        self.ignore_leaks()
         self.mount("fuse", folder, f"fd={device},rootmode=40000,user_id=0,group_id=0")

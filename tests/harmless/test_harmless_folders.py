@@ -160,6 +160,7 @@ class DumpFolder(HarmTest):
 
     def test_hanging_once_the_job_runs(self):
         self.keep_mounts_private()
+        self.ignore_leaks()
 
         def script(rank):
             return ["init", f"mark name=ready{rank}", "await name=go", *WORK[1:], "abort", "dump"]

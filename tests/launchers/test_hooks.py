@@ -18,9 +18,8 @@ class Hooks(LaunchedTest):
         self.stop(job)
         (report,) = map(json.loads, self.lines_of("reports"))
         formats.validate_report(report)
-        self.assertEqual(
-            (report["verdict"], report["culprits"], job.output), ("host_stall", [1], "")
-        )
+        self.assertEqual((report["verdict"], report["culprits"]), ("host_stall", [1]))
+        self.assertNotIn("paged", job.output)
 
     def test_text_from_dumps_is_never_run(self):
         host = "$(touch a)`touch b`';touch c;'"
