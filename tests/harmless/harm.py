@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import subprocess
 import unittest
@@ -13,6 +14,13 @@ from jobs import NEVER, PROGRAMS, SANITIZER, JobTest, Process
 UNRULY_RANK = PROGRAMS / "unruly_rank"
 WORK = ["init", "fill", "all_reduce", "print_output count=1"]
 OTHER_UID = 61234
+# glibc keeps signals 32 and 33 to itself, and takes one back from whoever starts a thread.
+GLIBC_SIGNALS = 3 << 31
+
+
+def without_glibc_signals(output: str) -> str:
+    return re.sub(r"(?<=SigIgn:\t)\w+", lambda m: f"{int(m[0], 16) & ~GLIBC_SIGNALS:x}", output)
+
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 CLONE_NEWNS, MS_RDONLY, MS_REC, MS_PRIVATE, MNT_DETACH = 0x20000, 1, 0x4000, 0x40000, 2
@@ -66,7 +74,10 @@ class HarmTest(JobTest):
     def assert_as_without_hangar(self, *steps) -> Process:
         plain = self.run_one(*steps, LD_PRELOAD=None)
         recorded = self.run_one(*steps)
-        self.assertEqual((recorded.output, recorded.errors), (plain.output, plain.errors))
+        self.assertEqual(
+            without_glibc_signals(recorded.output), without_glibc_signals(plain.output)
+        )
+        self.assertEqual(recorded.errors, plain.errors)
         return recorded
 
     def assert_one_warning(self, pattern: str, output="3\n"):
