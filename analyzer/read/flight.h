@@ -21,6 +21,7 @@ struct hg_flight_group {
     int own_place;                          // as the names of its sends give it, or -1
     bool is_default;
     bool has_entries;
+    bool is_nccl;
     bool has_p2p;
     bool has_batches;    // of sends and receives
     bool counts_batches; // as collectives, which older versions do

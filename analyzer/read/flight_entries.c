@@ -107,7 +107,7 @@ static void note_progress(struct reading *r) {
         struct hg_flight_group *group = &r->flight->groups.items[op->comm - 1];
         struct tail *tail = &r->tails[op->comm - 1];
         // Backends without events, such as Gloo, retire everything without completing it.
-        if (op->outcome && (tail->has_completed_later || !r->any_completed))
+        if (op->outcome && (tail->has_completed_later || (!r->any_completed && !group->is_nccl)))
             copy_state(op, &(struct hg_op){.state = HG_COMPLETED, .ended_us = op->called_us});
         if (op->state != HG_COMPLETED)
             continue;

@@ -229,6 +229,7 @@ static void read_entry(struct reading *r, struct hg_flight_entry *entry) {
     read_state(r, op);
     op->site = read_site(r);
     group->has_entries = true;
+    group->is_nccl = group->is_nccl || hg_starts_with(hg_datum_text(name), "nccl:");
     group->has_p2p |= entry->p2p_seq || hg_is_p2p(op->kind);
 }
 

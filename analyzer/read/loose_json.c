@@ -171,16 +171,21 @@ bool hg_looks_like_json(const struct hg_input *input) {
     return input->text[next_value(input->text, 0)] != '\0';
 }
 
-const struct hg_datum *hg_parse_json_file(struct hg_arena *arena, struct hg_input *input,
-                                          struct hg_error *error) {
-    if (!hg_input_all(input))
-        return NULL;
+const struct hg_datum *hg_parse_json_start(struct hg_arena *arena, struct hg_input *input,
+                                           bool *whole, struct hg_error *error) {
     struct hg_datum *values = hg_datum_new(arena, HG_LIST);
-    for (size_t at = 0; input->text[at = next_value(input->text, at)];) {
+    *whole = hg_input_all(input);
+    for (size_t at = 0; *whole && input->text[at = next_value(input->text, at)];) {
         struct hg_datum *value =
             (struct hg_datum *)hg_parse_loose_json(arena, input->text, &at, error);
-        if (!value || !hg_datum_extend(arena, values, &value, 1, error))
-            return NULL;
+        *whole = value && hg_datum_extend(arena, values, &value, 1, error);
     }
     return values;
+}
+
+const struct hg_datum *hg_parse_json_file(struct hg_arena *arena, struct hg_input *input,
+                                          struct hg_error *error) {
+    bool whole;
+    const struct hg_datum *values = hg_parse_json_start(arena, input, &whole, error);
+    return whole ? values : NULL;
 }

@@ -47,12 +47,24 @@ static void place_lost_ranks(const hg_parties *parties) {
     }
 }
 
-static void add_report(struct hg_ras_report *report, size_t *implied, struct hg_dossier *dossier) {
+static void add_report(struct hg_ras_report *report, bool has_rivals, size_t *implied,
+                       struct hg_dossier *dossier) {
     struct hg_error error;
     if (report->text && !hg_rebuild_from_ras_text(report, implied, &error)) {
         hg_add_problem(dossier, report->text->path, error.text);
         return;
     }
+    if (!report->processes.count)
+        return;
+    struct hg_evidence *first = report->processes.items[0];
+    if (has_rivals)
+        hg_add_note(first, hg_format("Of this job's RAS reports, only %s counts: JSON goes before "
+                                     "text, and then the latest. Name another alone to use that.",
+                                     first->path));
+    if (report->precedes_damage)
+        hg_add_note(first,
+                    hg_format("The last RAS report in %s is damaged, so the one before it counts.",
+                              first->path));
     hg_gatherings gatherings = hg_gather_parties(&report->processes);
     HG_EACH(parties, gatherings)
         place_lost_ranks(parties);
@@ -68,24 +80,30 @@ static void add_report(struct hg_ras_report *report, size_t *implied, struct hg_
 }
 
 void hg_assemble_ras(hg_ras_reports *reports, struct hg_dossier *dossier) {
-    struct hg_map latest = {0}, json_sizes = {0};
+    struct hg_map latest = {0}, json_sizes = {0}, text_sizes = {0}, repeated = {0};
     size_t implied = 0;
     HG_EACH(entry, *reports) {
         const struct hg_ras_report *known = hg_map_get(&latest, (*entry)->job_key);
         if (!known || strcmp((*entry)->time, known->time) >= 0)
             hg_map_put(&latest, (*entry)->job_key, *entry);
-        if (!(*entry)->text)
-            hg_map_put(&json_sizes, (uint32_t)(*entry)->rank_count, *entry);
+        if (known && known->fingerprint != (*entry)->fingerprint)
+            hg_map_put(&repeated, (*entry)->job_key, *entry);
+        hg_map_put((*entry)->text ? &text_sizes : &json_sizes, (uint32_t)(*entry)->rank_count,
+                   *entry);
     }
     HG_EACH(entry, *reports) {
         struct hg_ras_report *report = *entry;
+        bool has_rivals = hg_map_get(&repeated, report->job_key) ||
+                          (!report->text && hg_map_get(&text_sizes, (uint32_t)report->rank_count));
         // The text leaves out most ranks and hashes, so its size is all that ties it to a job.
         if (hg_map_get(&latest, report->job_key) == report &&
             !(report->text && hg_map_get(&json_sizes, (uint32_t)report->rank_count)))
-            add_report(report, &implied, dossier);
+            add_report(report, has_rivals, &implied, dossier);
         free_report(report);
     }
     free(reports->items);
     hg_map_free(&latest);
     hg_map_free(&json_sizes);
+    hg_map_free(&text_sizes);
+    hg_map_free(&repeated);
 }

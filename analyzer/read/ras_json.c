@@ -109,7 +109,7 @@ static bool is_within_limits(const struct hg_datum *comms, const struct hg_input
 static bool read_report(const struct hg_datum *json, const struct hg_input *input,
                         struct hg_haul *haul, struct hg_error *error) {
     const struct hg_datum *comms = hg_datum_get(json, "communicators");
-    struct hg_ras_report report = {0};
+    struct hg_ras_report report = {.fingerprint = hg_hash_bytes(0, input->text, input->size)};
     struct reading r = {input->path, &report};
     if (!is_within_limits(comms, input, error))
         return false;
@@ -136,13 +136,16 @@ static enum hg_likeness recognize(const struct hg_input *input) {
 // A script that polls appends its reports, and a monitor its events.
 static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     struct hg_arena arena = {0};
-    const struct hg_datum *values = hg_parse_json_file(&arena, input, error), *last = NULL;
+    bool whole;
+    const struct hg_datum *values = hg_parse_json_start(&arena, input, &whole, error), *last = NULL;
     if (hg_datum_length(values) == 1 && hg_datum_at(values, 0)->type == HG_LIST)
         values = hg_datum_at(values, 0);
     for (size_t i = 0; i < hg_datum_length(values); i++)
         if (hg_datum_length(hg_datum_get(hg_datum_at(values, i), "communicators")))
             last = hg_datum_at(values, i);
-    bool usable = values && read_report(last, input, haul, error);
+    bool usable = (whole || last) && read_report(last, input, haul, error);
+    if (usable)
+        haul->ras_reports.items[haul->ras_reports.count - 1]->precedes_damage = !whole;
     hg_arena_free(&arena);
     return usable;
 }

@@ -5,7 +5,9 @@
 #include "signature.h"
 #include "support/words.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define TITLE "Job summary"
 
@@ -182,25 +184,46 @@ static enum hg_likeness recognize(const struct hg_input *input) {
                                                                              : HG_UNLIKE;
 }
 
+// The text has no date of its own, so its file's stands in.
+static bool read_report(char *start, bool precedes_damage, struct hg_input *input,
+                        struct hg_haul *haul, struct hg_error *error) {
+    struct reading r = {NEW(struct hg_ras_text, 1)};
+    r.text->path = hg_format("%s", input->path);
+    uint64_t fingerprint = hg_hash_bytes(0, start, strlen(start));
+    bool usable = read_lines(&r, start, input, error);
+    struct hg_ras_report report = {.job_key = (uint64_t)r.rank_count,
+                                   .rank_count = (int)r.rank_count,
+                                   .text = r.text,
+                                   .fingerprint = fingerprint,
+                                   .precedes_damage = precedes_damage};
+    struct stat file;
+    if (input->fd >= 0 && fstat(input->fd, &file) == 0)
+        snprintf(report.time, sizeof report.time, "%020lld", (long long)file.st_mtime);
+    if (usable)
+        hg_keep_ras_report(haul, report);
+    else
+        hg_ras_text_free(r.text);
+    free(r.group_sizes.items);
+    return usable;
+}
+
+// A script that polls appends its reports, and may be killed in the middle of one.
 static bool read_file(struct hg_input *input, struct hg_haul *haul, struct hg_error *error) {
     if (!hg_input_all(input))
         return false;
     for (size_t i = 0; i < input->size; i++) // a crash can leave NULs in a log
         input->text[i] = input->text[i] ? input->text[i] : ' ';
-    char *last = input->text; // a script that polls appends its reports
-    for (char *at = last; (at = strstr(at, TITLE)); at++)
+    char *last = NULL, *before = NULL;
+    for (char *at = input->text; (at = strstr(at, TITLE)); at++) {
+        before = last;
         last = at;
-    struct reading r = {NEW(struct hg_ras_text, 1)};
-    r.text->path = hg_format("%s", input->path);
-    bool usable = read_lines(&r, last, input, error);
-    if (usable)
-        hg_keep_ras_report(haul, (struct hg_ras_report){.job_key = (uint64_t)r.rank_count,
-                                                        .rank_count = (int)r.rank_count,
-                                                        .text = r.text});
-    else
-        hg_ras_text_free(r.text);
-    free(r.group_sizes.items);
-    return usable;
+    }
+    if (read_report(last ? last : input->text, false, input, haul, error))
+        return true;
+    if (!before)
+        return false;
+    *last = '\0';
+    return read_report(before, true, input, haul, error);
 }
 
 const struct hg_reader hg_ras_text_reader = {recognize, read_file};

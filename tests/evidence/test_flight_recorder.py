@@ -35,6 +35,13 @@ class FlightRecorder(EvidenceTest):
                 notes = str(self.assert_verdict(verdict, culprits, folder)["notes"])
                 self.assertEqual("no completed entries" in notes, view == "active")
 
+    def test_a_first_collective_that_timed_out(self):
+        job = FlightJob(4)
+        job.collective(0, "scheduled", without=[2])
+        for entry in itertools.chain.from_iterable(job.entries):
+            entry["retired"] = True
+        self.assertEqual(self.analyze(job.save(self.folder / "dumps"))["culprits"], [2])
+
     def test_a_stall_that_spreads_over_groups(self):
         def build(timing):
             job = warm(8, PAIRS + HALVES, timing=timing)

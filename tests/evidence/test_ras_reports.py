@@ -1,6 +1,7 @@
 """RAS reports beyond the recorded ones. The text here follows NCCL 2.28.9's layout."""
 
 import json
+import os
 
 from incidents import RECORDED, EvidenceTest
 
@@ -54,6 +55,24 @@ class RasReports(EvidenceTest):
 
     def test_several_named_outliers(self):
         self.check_text(WARNINGS + TWO_BEHIND, "host_stall", [17, 40])
+
+    def test_a_poll_that_was_cut_off_leaves_the_one_before(self):
+        for name in "ras.json", "ras.txt":
+            with self.subTest(name):
+                whole = (RECORDED / "dataloader_stall" / name).read_text()
+                polls = self.write(name, f"{whole}\n{whole[:300]}")
+                self.assert_notes(self.assert_verdict("host_stall", [2], polls), "is damaged")
+
+    def test_of_several_texts_the_latest_file_counts_and_is_named(self):
+        late = self.write("ras_10.txt", (RECORDED / "dataloader_stall/ras.txt").read_text())
+        early = self.write("ras_9.txt", (RECORDED / "link_black_hole/ras.txt").read_text())
+        os.utime(early, (0, late.stat().st_mtime - 60))
+        report = self.assert_verdict("host_stall", [2], self.folder)
+        self.assert_notes(report, r"only \S*ras_10.txt counts")
+
+    def test_text_is_not_passed_over_in_silence(self):
+        files = RECORDED / "link_black_hole/ras.json", RECORDED / "dataloader_stall/ras.txt"
+        self.assert_notes(self.analyze(*files), r"only \S*ras.json counts")
 
     def test_outliers_that_are_not_named(self):
         body = WARNINGS + counts(0, launched(44, 90), launched(20, 89))
