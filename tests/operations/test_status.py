@@ -127,6 +127,19 @@ class Ranks(StatusTest):
         self.launch(3, lambda rank: ["version", "hang" if rank == 2 else "init"])
         self.wait_for(waits_for=[[2], [2], []], lags=[False, False, True])
 
+    def test_a_rank_is_not_awaited_in_a_side_communicator_of_the_jobs_size(self):
+        self.launch(2, lambda rank: ["init", "hang" if rank else "init comm=1 id=side"])
+        self.wait_for(state=["stuck", "idle"], lags=[False, False])
+
+    def test_the_suggested_command_can_be_pasted(self):
+        for name, said in ("a b;c", "'.*/a b;c'"), ("a';b", "'its dump folder'"):
+            with self.subTest(name):
+                self.hang_rank_1(HANGAR_DIR=self.folder / name)
+                self.assertRegex(self.hangar("status").output, f"hangar analyze {said}\n")
+                for rank in self.ranks:
+                    rank.reap()
+                shutil.rmtree(self.ring_folder)
+
     def test_a_rank_whose_gpu_has_not_got_there(self):
         def script(rank):
             kernel = ["kernel stream=4"] if rank == 1 else []

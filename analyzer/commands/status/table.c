@@ -4,7 +4,10 @@
 #include "support/safe_text.h"
 
 #include <pwd.h>
+#include <string.h>
 #include <unistd.h>
+
+#define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./-"
 
 #define ROW "%5s %8s %4s  %-7s %-30s %7s %7s %8s  %s"
 
@@ -69,6 +72,14 @@ static void print_heading(FILE *out, const struct hg_surveyed *first) {
                        "IN NCCL", "");
 }
 
+// The line is for pasting, and the folder's name may be another user's choice.
+static void suggest_analysis(FILE *out, const struct hg_surveyed *seen) {
+    const char *folder = seen->dump_dir, *quote = folder[strspn(folder, SHELL_SAFE)] ? "'" : "";
+    hg_print_safe_line(out, "For the cause%s: hangar dump; hangar analyze %s%s%s",
+                       seen->user == geteuid() ? "" : ", as that user", quote,
+                       strchr(folder, '\'') ? "its dump folder" : folder, quote);
+}
+
 static void print_job(FILE *out, const struct hg_survey *survey, int job, bool in_colour) {
     const struct hg_surveyed *first = NULL;
     hg_ranks lagging = {0};
@@ -88,8 +99,7 @@ static void print_job(FILE *out, const struct hg_survey *survey, int job, bool i
     if (lagging.count)
         hg_print_safe_line(out, "Ranks on this node wait for %s.", hg_say_ranks(&lagging).text);
     if (troubled)
-        hg_print_safe_line(out, "For the cause%s: hangar dump; hangar analyze %s",
-                           first->user == geteuid() ? "" : ", as that user", first->dump_dir);
+        suggest_analysis(out, first);
     free(lagging.items);
 }
 

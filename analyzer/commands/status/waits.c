@@ -49,6 +49,14 @@ static bool is_absent_from_transfer(const struct hg_surveyed *other, const struc
     return false;
 }
 
+static bool has_formed_one_of_size(const struct hg_surveyed *seen, int size) {
+    HG_EACH(comm, seen->snapshot.comms) {
+        if (comm->size == size && comm->ready_us)
+            return true;
+    }
+    return false;
+}
+
 static bool is_absent(const struct hg_surveyed *other, const struct hg_surveyed *waiter,
                       const struct hg_op *op) {
     const struct hg_comm *comm = hg_snapshot_comm(&waiter->snapshot, op->comm);
@@ -58,10 +66,10 @@ static bool is_absent(const struct hg_surveyed *other, const struct hg_surveyed 
         return false;
     if (hg_moves_data(op->kind))
         return is_absent_from_transfer(other, comm, op);
-    // Only of the whole job's communicator is it known who has yet to join.
+    // Only of the whole job's first communicator is it known who has yet to join.
     return op->kind == HG_INIT && other->job == waiter->job && other->rank != waiter->rank &&
            other->condition < HG_IS_DEAD && comm->size == other->snapshot.process.world_size &&
-           !find_same(other, comm);
+           !find_same(other, comm) && !has_formed_one_of_size(other, comm->size);
 }
 
 static bool may_be_waiting(const struct hg_surveyed *seen) {
