@@ -75,6 +75,7 @@ class OneRank(JobTest):
         self.assertEqual(causes, [("frozen", [5]), ("host_stall", [1])])
 
 
+@needs_fatal_signals
 class WholeJob(JobTest):
     def end_all(self, number):
         # Stopped first, so that a slow test cannot turn one ending into several.
@@ -128,6 +129,5 @@ class WholeJob(JobTest):
     def test_terminated_by_the_launcher_after_an_exception(self):
         self.end_after_failure(1, "exit status=1", "exited")
 
-    @needs_fatal_signals
     def test_terminated_by_the_launcher_after_an_oom_kill(self):
         self.end_after_failure(0, "raise", "dead")
