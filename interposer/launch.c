@@ -286,14 +286,17 @@ static void settle_children(struct hg_ring *ring, const struct hg_backend *backe
     for (uint32_t i = 0; i < hg_comm_count(); i++) {
         struct hg_tracked *child = hg_comm_at(i);
         ncclComm_t *out = HG_LOAD(child->out);
-        if (!out || !HG_LOAD(child->has_deferred) ||
+        // A quick one had its handle, and was bound, before the call returned.
+        bool forming = out || HG_LOAD(child->record->phase) == HG_INITIALIZING;
+        if (!forming || !HG_LOAD(child->has_deferred) ||
             child->record->parent != parent->record->number)
             continue;
+        ncclComm_t handle = out ? HG_LOAD(*out) : hg_comm_handle(child);
         struct hg_poll_result poll = {state, HG_LOAD(child->tickets)};
-        if (state == ncclSuccess && !HG_LOAD(*out))
+        if (state == ncclSuccess && !handle)
             continue;
         if (state == ncclSuccess) {
-            hg_comm_bind(child, HG_LOAD(*out));
+            hg_comm_bind(child, handle);
             backend->ncclCommGetAsyncError(hg_comm_handle(child), &poll.state);
         }
         settle(ring, child, &poll);

@@ -19,6 +19,9 @@ target_link_libraries(stream_backend PRIVATE fake_cuda hangar_reference)
 add_executable(scripted_rank_gpu programs/script_gpu.c)
 target_link_libraries(scripted_rank_gpu PRIVATE script_objects fake_cuda hangar_reference)
 
+add_library(late_shrink MODULE programs/late_shrink.c)
+target_link_libraries(late_shrink PRIVATE hangar_reference)
+
 add_executable(describe_formats programs/describe_formats.c)
 target_link_libraries(describe_formats PRIVATE hangar_analyzer)
 

@@ -1,6 +1,6 @@
 """The right global rank is named however the job is laid out."""
 
-from jobs import NEVER, SCRIPTED_RANK, JobTest, repeat, thread
+from jobs import BUILD, NEVER, SCRIPTED_RANK, JobTest, repeat, thread
 
 NO_LAUNCHER = {"RANK": None, "WORLD_SIZE": None}
 
@@ -154,6 +154,10 @@ class Creation(JobTest):
         communicators = self.dump_of(self.ranks[1])["communicators"]
         found = [(c["phase"], c["nonblocking"], c["size"], c["rank"]) for c in communicators]
         self.assertEqual(found, [("ready", True, 3, 1)] * 2)
+
+    def test_a_nonblocking_shrink_that_is_over_before_its_call_returns(self):
+        self.environment["HANGAR_BACKEND"] = BUILD / "tests/lib/liblate_shrink.so"
+        self.test_a_nonblocking_shrink_ends_when_its_parent_says_so()
 
     def test_a_nonblocking_shrink_ends_when_its_parent_says_so(self):
         def script(rank):
