@@ -100,6 +100,15 @@ enum hg_progress {
 enum hg_progress hg_progress_of(const struct hg_case *c, const struct hg_wait *wait,
                                 const struct hg_member *other, struct hg_wait **theirs);
 
+// Work that we cannot follow may be what a stream waits in, and for a peer.
+static inline bool hg_has_unfollowed_work(const struct hg_rank *rank) {
+    HG_EACH(member, rank->members) {
+        if ((*member)->comm->untracked && (*member)->comm->phase == HG_READY)
+            return true;
+    }
+    return false;
+}
+
 // Whether the rank had done nothing for a good while when it was last seen.
 bool hg_is_quiet(const struct hg_case *c, const struct hg_rank *rank);
 // Whether it is inside an orderly finalize or destroy.

@@ -180,9 +180,7 @@ static void find_unrecorded_waits(struct hg_case *c) {
             !hg_is_quiet(c, rank))
             continue;
         enum hg_place_kind place = hg_place_of(c->job, rank, 0);
-        bool blind = hg_process_of(rank)->hidden_replays;
-        HG_EACH(member, rank->members)
-            blind |= (*member)->comm->untracked && (*member)->comm->phase == HG_READY;
+        bool blind = hg_process_of(rank)->hidden_replays || hg_has_unfollowed_work(rank);
         if (place == HG_AWAITS_ID || (blind && place >= HG_AWAITS_GPU))
             *ADD(*(place == HG_AWAITS_ID ? &for_id : &unseen)) = rank->number;
         else if (place != HG_AWAITS_PEERS)

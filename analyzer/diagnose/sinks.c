@@ -88,15 +88,6 @@ static bool is_awaited(const struct hg_node *launch) {
     return false;
 }
 
-// Such work may be what its stream waits in, and for a peer.
-static bool has_unfollowed_work(const struct hg_rank *rank) {
-    HG_EACH(member, rank->members) {
-        if ((*member)->comm->untracked && (*member)->comm->phase == HG_READY)
-            return true;
-    }
-    return false;
-}
-
 static enum hg_verdict judge_launch(const struct hg_case *c, const struct hg_node *node) {
     const struct hg_wait *wait = node->wait;
     if (hg_standing_of(c, node->rank)->departure == HG_EARLY && !wait->stuck)
@@ -105,7 +96,7 @@ static enum hg_verdict judge_launch(const struct hg_case *c, const struct hg_nod
         return HG_GPU_STALL;
     if (hg_is_teardown(wait->op.kind))
         return wait->stuck && wait->member->comm->graphs ? HG_TEARDOWN_STALL : INNOCENT;
-    bool is_cause = wait->stuck && is_awaited(node) && !has_unfollowed_work(node->rank);
+    bool is_cause = wait->stuck && is_awaited(node) && !hg_has_unfollowed_work(node->rank);
     return is_cause ? HG_GPU_STALL : INNOCENT;
 }
 
