@@ -2,6 +2,8 @@
 // A stream's handle is any small number.
 #include "fake_cuda.h"
 
+#include "driver_stubs.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -44,7 +46,6 @@ struct event {
 static struct stream streams[STREAMS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static char context;
 
 static struct stream *stream_of(const void *handle) {
     return &streams[(uintptr_t)handle % STREAMS];
@@ -137,32 +138,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned
 }
 
 // The rest is looked up by the recorder alone.
-#define DRIVER(name, ...)                                                                          \
-    __attribute__((visibility("default"))) int name(__VA_ARGS__);                                  \
-    int name(__VA_ARGS__)
-#define DOES_NOTHING(name)                                                                         \
-    DRIVER(name, void) {                                                                           \
-        return OK;                                                                                 \
-    }
-
-DOES_NOTHING(cuCtxSetCurrent)
-DOES_NOTHING(cuCtxPushCurrent_v2)
-DOES_NOTHING(cuCtxPopCurrent_v2)
-DOES_NOTHING(cuDevicePrimaryCtxGetState)
-DOES_NOTHING(cuDevicePrimaryCtxRetain)
-DOES_NOTHING(cuDevicePrimaryCtxRelease_v2)
-DOES_NOTHING(cuThreadExchangeStreamCaptureMode)
-DOES_NOTHING(cuMemHostRegister_v2)
-
-DRIVER(cuCtxGetCurrent, void **current) {
-    *current = &context;
-    return OK;
-}
-
-DRIVER(cuCtxGetDevice, int *device) {
-    *device = 0;
-    return OK;
-}
+CONTEXT_FUNCTIONS
 
 DRIVER(cuEventCreate, void **event, unsigned flags) {
     (void)flags;
