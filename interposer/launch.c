@@ -3,6 +3,7 @@
 #include "backend.h"
 #include "callsite.h"
 #include "gpu/graphs.h"
+#include "hot_path.h"
 #include "lifecycle.h"
 #include "plugin_chain.h"
 #include "recorder.h"
@@ -14,8 +15,17 @@
 static _Thread_local struct hg_thread this_thread;
 static pthread_key_t cleanup_key;
 
+// In a shared library each look at a thread's variable is a call, and the compiler would repeat it.
 struct hg_thread *hg_thread(void) {
-    return &this_thread;
+    struct hg_thread *thread = &this_thread;
+    __asm__("" : "+r"(thread));
+    return thread;
+}
+
+static uint32_t id_of(struct hg_thread *thread) {
+    if (!thread->id)
+        thread->id = hg_thread_id();
+    return thread->id;
 }
 
 static void free_parts(void *thread) {
@@ -28,19 +38,28 @@ static void create_cleanup_key(void) {
     pthread_key_create(&cleanup_key, free_parts);
 }
 
-static struct hg_part *new_part(struct hg_thread *thread, struct hg_tracked *comm) {
+HG_APART static struct hg_part *grow_parts(struct hg_thread *thread) {
     if (!thread->parts.capacity) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, create_cleanup_key);
         pthread_setspecific(cleanup_key, thread);
     }
-    struct hg_part *part = HG_PUSH(thread->parts);
-    if (part)
-        part->comm = comm;
+    return HG_PUSH(thread->parts);
+}
+
+HG_INLINE struct hg_part *new_part(struct hg_thread *thread, struct hg_tracked *comm) {
+    hg_parts *parts = &thread->parts;
+    struct hg_part *part =
+        parts->count < parts->capacity ? &parts->items[parts->count++] : grow_parts(thread);
+    if (!part)
+        return NULL;
+    HG_CLEAR(*part);
+    part->comm = comm;
     return part;
 }
 
-struct hg_part *hg_launch_part(struct hg_thread *thread, struct hg_tracked *comm, void *stream) {
+HG_INLINE struct hg_part *part_for(struct hg_thread *thread, struct hg_tracked *comm,
+                                   void *stream) {
     HG_EACH(part, thread->parts) {
         if (part->comm == comm && part->stream == stream && hg_moves_data(part->kind))
             return part;
@@ -54,12 +73,14 @@ struct hg_part *hg_launch_part(struct hg_thread *thread, struct hg_tracked *comm
     return part;
 }
 
-static uint32_t site_of(struct hg_ring *ring, const void *caller) {
-    uint64_t key = hg_callsite_key(caller);
-    uint32_t number = hg_find_site(ring, key);
+struct hg_part *hg_launch_part(struct hg_thread *thread, struct hg_tracked *comm, void *stream) {
+    return part_for(thread, comm, stream);
+}
+
+HG_APART static uint32_t new_site(struct hg_ring *ring, uint64_t key, const void *caller) {
     static bool full;
-    if (number || HG_LOAD(full))
-        return number;
+    if (HG_LOAD(full))
+        return 0;
     struct hg_place place = {0};
     hg_callsite_describe(caller, &place);
     if (!place.file[0])
@@ -67,14 +88,20 @@ static uint32_t site_of(struct hg_ring *ring, const void *caller) {
     struct hg_site site = {.offset = place.offset, .line = place.line};
     HG_SET_TEXT(site.file, place.file);
     HG_SET_TEXT(site.function, place.function);
-    number = hg_record_site(ring, key, &site);
+    uint32_t number = hg_record_site(ring, key, &site);
     if (!number)
         HG_STORE(full, true);
     return number;
 }
 
-static void append(struct hg_ring *ring, struct hg_thread *thread, struct hg_part *part,
-                   struct hg_op *op) {
+static uint32_t site_of(struct hg_ring *ring, const void *caller) {
+    uint64_t key = hg_callsite_key(caller);
+    uint32_t number = hg_find_site(ring, key);
+    return number ? number : new_site(ring, key, caller);
+}
+
+HG_INLINE void append(struct hg_ring *ring, struct hg_thread *thread, struct hg_part *part,
+                      struct hg_op *op) {
     op->group = thread->group;
     op->in_open_group = thread->group_depth > 0 && !thread->launching;
     thread->ref = hg_record_op(ring, part->comm->record, op);
@@ -89,11 +116,27 @@ static void append(struct hg_ring *ring, struct hg_thread *thread, struct hg_par
     part->last = thread->ref;
 }
 
+HG_APART static void add_captured(struct hg_ring *ring, struct hg_thread *thread,
+                                  struct hg_part *part) {
+    const struct hg_op *op = &thread->op;
+    hg_graph_add(part, op);
+    if (!part->first && hg_is_collective(op->kind)) {
+        struct hg_op capture = {.kind = HG_CAPTURE,
+                                .peer = -1,
+                                .stream = op->stream,
+                                .thread = op->thread,
+                                .site = op->site,
+                                .called_us = op->called_us};
+        append(ring, thread, part, &capture);
+    }
+    thread->ref = 0;
+}
+
 struct hg_part *hg_launch_add(struct hg_ring *ring, struct hg_thread *thread,
                               struct hg_tracked *comm, const struct hg_op *op, const void *caller) {
     bool moves_data = hg_moves_data(op->kind);
-    struct hg_part *part = moves_data ? hg_launch_part(thread, comm, (void *)(uintptr_t)op->stream)
-                                      : new_part(thread, comm);
+    struct hg_part *part =
+        moves_data ? part_for(thread, comm, (void *)(uintptr_t)op->stream) : new_part(thread, comm);
     thread->comm = comm;
     thread->part = part;
     thread->ref = 0;
@@ -103,28 +146,18 @@ struct hg_part *hg_launch_add(struct hg_ring *ring, struct hg_thread *thread,
         part->kind = op->kind;
     thread->previous = part->last;
     thread->op = *op;
-    thread->op.thread = hg_thread_id();
+    thread->op.thread = id_of(thread);
     thread->op.site = site_of(ring, caller);
     thread->op.called_us = hg_ring_stamp(ring);
-    if (!part->graph) {
-        append(ring, thread, part, &thread->op);
-        if (moves_data && ring->header->process.plugin_version == 4)
-            hg_plugin_expect_plan(comm, thread->ref);
-        if (moves_data && thread->launching && !comm->gpu)
-            hg_record_state(ring, thread->ref, HG_STARTED, thread->op.called_us);
+    if (part->graph) {
+        add_captured(ring, thread, part);
         return part;
     }
-    hg_graph_add(part, &thread->op);
-    if (!part->first && hg_is_collective(op->kind)) {
-        struct hg_op capture = {.kind = HG_CAPTURE,
-                                .peer = -1,
-                                .stream = op->stream,
-                                .thread = thread->op.thread,
-                                .site = thread->op.site,
-                                .called_us = thread->op.called_us};
-        append(ring, thread, part, &capture);
-    }
-    thread->ref = 0;
+    append(ring, thread, part, &thread->op);
+    if (moves_data && ring->header->process.plugin_version == 4)
+        hg_plugin_expect_plan(comm, thread->ref);
+    if (moves_data && thread->launching && !comm->gpu)
+        hg_record_state(ring, thread->ref, HG_STARTED, thread->op.called_us);
     return part;
 }
 
@@ -156,13 +189,13 @@ void hg_launch_begin(struct hg_ring *ring, struct hg_thread *thread) {
         if (part->graph)
             hg_graph_begin_part(part);
         else if (part->comm->gpu)
-            part->mark = hg_mark_begin(part->comm->gpu, part->stream);
+            part->mark = hg_mark_begin(part->comm->gpu, part->stream, id_of(thread));
         else
             hg_record_chain_state(ring, part->first, HG_STARTED, hg_ring_stamp(ring));
     }
 }
 
-static void lose_track(struct hg_ring *ring, struct hg_part *part, uint64_t now_us) {
+HG_APART static void lose_track(struct hg_ring *ring, struct hg_part *part, uint64_t now_us) {
     HG_STORE(part->comm->record->untracked, true);
     hg_record_chain_state(ring, part->first, HG_ENQUEUED, now_us);
     hg_record_chain_outcome(ring, part->first, HG_UNTRACKED, HG_SUCCESS, now_us);
@@ -192,7 +225,7 @@ static void finish(struct hg_ring *ring, struct hg_part *part, ncclResult_t resu
 
 // A non-blocking call launches later on another thread, so a mark set now could precede its
 // kernel. The job has to poll before it goes on, and that is when the part ends.
-static void defer(struct hg_ring *ring, struct hg_part *part) {
+HG_APART static void defer(struct hg_ring *ring, struct hg_part *part) {
     struct hg_tracked *comm = part->comm;
     ncclComm_t handle = part->child == comm && comm->out ? HG_LOAD(*comm->out) : NULL;
     if (handle)
@@ -361,7 +394,7 @@ ncclResult_t hg_call_end(ncclResult_t result) {
 }
 
 bool hg_call_is_the_jobs(const struct hg_backend *backend, const void *caller) {
-    return !hg_thread()->depth && !hg_backend_holds(backend, caller);
+    return !hg_backend_holds(backend, caller) && !hg_thread()->depth;
 }
 
 struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_t handle,

@@ -8,6 +8,7 @@ struct hg_thread {
     int depth; // above 0 inside a wrapper: NCCL calls its own API, and those calls are not the
                // job's
     int group_depth;
+    uint32_t id;    // hg_thread_id, once known
     bool launching; // the library is at work on `parts`
     uint64_t group;
     hg_parts parts;

@@ -1,5 +1,6 @@
 #include "plugin.h"
 
+#include "hot_path.h"
 #include "launch.h"
 #include "lifecycle.h"
 #include "plugin_calls.h"
@@ -16,7 +17,7 @@ enum {
 enum tag {
     TAG_NONE,
     TAG_CONTEXT,
-    TAG_OP,
+    TAG_OP,    // the last whose end tells nothing
     TAG_GROUP, // a group whose calls bypass the wrappers
     TAG_PROXY,
     TAG_STEP,
@@ -153,25 +154,34 @@ static hg_ref find_expected(struct hg_ring *ring, struct hg_tracked *comm,
     return shared;
 }
 
-static void *start_plan(struct hg_ring *ring, struct context *context, void *parent,
-                        const struct hg_op *plan) {
+// For an event whose parent names no operation.
+HG_APART static hg_ref find_planned(struct hg_ring *ring, const struct context *context,
+                                    uint64_t type, const union profiler_details *details) {
     struct hg_tracked *comm = context ? HG_LOAD(context->comm) : NULL;
+    if (!comm)
+        return 0;
+    struct hg_op plan = hg_op_from_plan(type, details);
+    hg_ref ref = context->wrapped ? 0 : hg_unwrapped_plan(ring, comm, &plan);
+    return ref ? ref : find_expected(ring, comm, &plan);
+}
+
+HG_APART static void *start_plan(struct hg_ring *ring, const struct context *context, uint64_t type,
+                                 void *parent, const union profiler_details *details) {
     hg_ref ref = value_of(parent, TAG_OP);
-    if (!ref && comm && !context->wrapped)
-        ref = hg_unwrapped_plan(ring, comm, plan);
-    if (!ref && comm)
-        ref = find_expected(ring, comm, plan);
+    if (!ref)
+        ref = find_planned(ring, context, type, details);
     struct hg_op_slot *slot = hg_find_op(ring, ref);
     if (!slot)
         return NULL;
-    HG_STORE(slot->op.algorithm, plan->algorithm);
-    HG_STORE(slot->op.protocol, plan->protocol);
-    HG_STORE(slot->op.channels, HG_MAX(plan->channels, 1));
+    struct hg_method method = hg_method_of_plan(type, details);
+    HG_STORE(slot->op.algorithm, method.algorithm);
+    HG_STORE(slot->op.protocol, method.protocol);
+    HG_STORE(slot->op.channels, HG_MAX(method.channels, 1));
     return handle_of(TAG_OP, ref);
 }
 
-static void *start_call(struct hg_ring *ring, struct context *context, uint64_t type,
-                        const union profiler_details *details) {
+HG_APART static void *start_call(struct hg_ring *ring, struct context *context, uint64_t type,
+                                 const union profiler_details *details) {
     struct hg_thread *thread = hg_thread();
     hg_ref ref = 0;
     if (context->wrapped && thread->depth && thread->comm) {
@@ -184,8 +194,8 @@ static void *start_call(struct hg_ring *ring, struct context *context, uint64_t 
     return ref ? handle_of(TAG_OP, ref) : NULL;
 }
 
-static void *start_proxy_op(struct hg_ring *ring, void *parent,
-                            const struct profiler_proxy_op *event) {
+HG_APART static void *start_proxy_op(struct hg_ring *ring, void *parent,
+                                     const struct profiler_proxy_op *event) {
     hg_ref ref = value_of(parent, TAG_OP);
     const struct hg_op_slot *slot = event->pid == own_pid ? hg_find_op(ring, ref) : NULL;
     struct hg_proxy_op proxy = {.op = hg_ref_id(ref),
@@ -196,7 +206,7 @@ static void *start_proxy_op(struct hg_ring *ring, void *parent,
                                 .is_send = event->is_send != 0,
                                 .chunk_bytes = (uint32_t)event->chunk_size};
     proxy.steps_at[HG_STAGE_CREATE] = (uint32_t)event->steps;
-    proxy.stage_us[HG_STAGE_CREATE] = hg_ring_now(ring);
+    proxy.stage_us[HG_STAGE_CREATE] = hg_ring_stamp(ring);
     ref = hg_record_proxy_op(ring, &proxy);
     return ref ? handle_of(TAG_PROXY, ref) : NULL;
 }
@@ -216,6 +226,7 @@ static void record_step(struct hg_ring *ring, const void *handle, enum hg_stage 
                              (uint32_t)(value >> HG_SLOT_BITS));
 }
 
+// Most events need next to nothing, so this only chooses, and each kind saves its own registers.
 void *hg_plugin_start(void *context_handle, uint64_t type, void *parent,
                       const union profiler_details *details) {
     struct hg_ring *ring = hg_recording();
@@ -226,10 +237,8 @@ void *hg_plugin_start(void *context_handle, uint64_t type, void *parent,
     if (type == PROFILE_PROXY_OP)
         return start_proxy_op(ring, parent, &details->proxy_op);
     struct context *context = context_of(context_handle);
-    if (type == PROFILE_COLL || type == PROFILE_P2P) {
-        struct hg_op plan = hg_op_from_plan(type, details);
-        return start_plan(ring, context, parent, &plan);
-    }
+    if (type == PROFILE_COLL || type == PROFILE_P2P)
+        return start_plan(ring, context, type, parent, details);
     if (context && (type == PROFILE_COLL_API || type == PROFILE_P2P_API))
         return start_call(ring, context, type, details);
     if (context && !context->wrapped && type == PROFILE_GROUP_API)
@@ -259,11 +268,13 @@ void hg_plugin_state(void *handle, enum profiler_state state) {
 }
 
 void hg_plugin_stop(void *handle) {
-    struct hg_ring *ring = hg_recording();
-    if (ring && tag_of(handle) == TAG_STEP)
+    struct hg_ring *ring = tag_of(handle) > TAG_OP ? hg_recording() : NULL;
+    if (!ring)
+        return;
+    if (tag_of(handle) == TAG_STEP)
         record_step(ring, handle, HG_STAGE_DONE);
-    else if (ring && tag_of(handle) == TAG_PROXY)
+    else if (tag_of(handle) == TAG_PROXY)
         hg_record_proxy_finish(ring, value_of(handle, TAG_PROXY));
-    else if (ring && tag_of(handle) == TAG_GROUP)
+    else if (tag_of(handle) == TAG_GROUP)
         hg_unwrapped_launched(ring);
 }

@@ -1,6 +1,7 @@
 #include "plugin_calls.h"
 
 #include "gpu/poller.h"
+#include "hot_path.h"
 #include "launch.h"
 #include "lifecycle.h"
 #include "recorder.h"
@@ -25,8 +26,17 @@ struct name_memo {
     uint64_t entries[(1 << MEMO_BITS) + MEMO_WAYS];
 };
 
-static uint8_t value_of(struct name_memo *memo, const struct hg_names *names, const char *text,
-                        const char *prefix) {
+HG_APART static uint8_t learn(uint64_t *entry, const struct hg_names *names, const char *text,
+                              const char *prefix) {
+    bool prefixed = text && prefix && hg_starts_with(text, prefix);
+    int found = hg_value(names, prefixed ? text + strlen(prefix) : text);
+    uint8_t value = (uint8_t)HG_MAX(found, 0);
+    HG_STORE(*entry, (uint64_t)(uintptr_t)text << 8 | value);
+    return value;
+}
+
+HG_INLINE uint8_t value_of(struct name_memo *memo, const struct hg_names *names, const char *text,
+                           const char *prefix) {
     uint64_t address = (uintptr_t)text;
     uint64_t *entry = &memo->entries[address * HG_HASH_BASE >> (64 - MEMO_BITS)];
     for (int way = 1;; way++, entry++) {
@@ -34,13 +44,8 @@ static uint8_t value_of(struct name_memo *memo, const struct hg_names *names, co
         if (known >> 8 == address)
             return (uint8_t)known;
         if (!known || way == MEMO_WAYS)
-            break;
+            return learn(entry, names, text, prefix);
     }
-    bool prefixed = text && prefix && hg_starts_with(text, prefix);
-    int found = hg_value(names, prefixed ? text + strlen(prefix) : text);
-    uint8_t value = (uint8_t)HG_MAX(found, 0);
-    HG_STORE(*entry, address << 8 | value);
-    return value;
 }
 
 static struct hg_op op_from(const char *function, size_t count, const char *type, int peer) {
@@ -56,16 +61,26 @@ static struct hg_op op_from(const char *function, size_t count, const char *type
     return op;
 }
 
-struct hg_op hg_op_from_plan(uint64_t type, const union profiler_details *details) {
+struct hg_method hg_method_of_plan(uint64_t type, const union profiler_details *details) {
     static struct name_memo algorithms, protocols;
     const struct profiler_coll *coll = &details->coll;
-    const struct profiler_p2p *p2p = &details->p2p;
     if (type == PROFILE_P2P) // its channel count is not always filled in
-        return op_from(p2p->function, p2p->count, p2p->type, p2p->peer);
-    struct hg_op op = op_from(coll->function, coll->count, coll->type, coll->root);
-    op.algorithm = value_of(&algorithms, &hg_algorithms, coll->algorithm, NULL);
-    op.protocol = value_of(&protocols, &hg_protocols, coll->protocol, NULL);
-    op.channels = coll->channels;
+        return (struct hg_method){0};
+    return (struct hg_method){value_of(&algorithms, &hg_algorithms, coll->algorithm, NULL),
+                              value_of(&protocols, &hg_protocols, coll->protocol, NULL),
+                              coll->channels};
+}
+
+struct hg_op hg_op_from_plan(uint64_t type, const union profiler_details *details) {
+    const struct profiler_coll *coll = &details->coll;
+    const struct profiler_p2p *p2p = &details->p2p;
+    struct hg_op op = type == PROFILE_P2P
+                          ? op_from(p2p->function, p2p->count, p2p->type, p2p->peer)
+                          : op_from(coll->function, coll->count, coll->type, coll->root);
+    struct hg_method method = hg_method_of_plan(type, details);
+    op.algorithm = method.algorithm;
+    op.protocol = method.protocol;
+    op.channels = method.channels;
     return op;
 }
 

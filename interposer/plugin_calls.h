@@ -16,5 +16,10 @@ hg_ref hg_unwrapped_plan(struct hg_ring *ring, struct hg_tracked *comm, const st
 void hg_unwrapped_launch(struct hg_ring *ring);
 void hg_unwrapped_launched(struct hg_ring *ring);
 
-// What a Coll or P2p event says of its operation.
+struct hg_method {
+    uint8_t algorithm, protocol, channels;
+};
+
+// What a Coll or P2p event says of how its operation runs, and of all of it.
+struct hg_method hg_method_of_plan(uint64_t type, const union profiler_details *details);
 struct hg_op hg_op_from_plan(uint64_t type, const union profiler_details *details);

@@ -10,6 +10,7 @@
 #include "gpu/poller.h"
 #include "identity.h"
 #include "inspect.h"
+#include "launch.h"
 #include "plugin_search.h"
 #include "ring_folder.h"
 #include "signals.h"
@@ -86,7 +87,7 @@ bool hg_ring_was_lost(void) {
 // itself, it starts a recording of its own. Other threads may have held any of our locks.
 static void forget_parent(void) {
     bool was_recording = HG_SWAP(hg_active_ring, NULL);
-    thread_id = 0;
+    thread_id = hg_thread()->id = 0;
     pthread_mutex_init(&start_lock, NULL);
     hg_comms_after_fork();
     hg_signals_after_fork();

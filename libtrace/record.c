@@ -1,5 +1,6 @@
 #include "record.h"
 
+#include "hot_path.h"
 #include "signature.h"
 #include "slots.h"
 
@@ -8,7 +9,7 @@
 
 enum {
     MAX_PROBES = 64,
-    CACHE_LINE = 64,
+    SLOTS_AHEAD = 4,
 };
 
 static bool is_closed(const struct hg_comm *comm) {
@@ -46,8 +47,7 @@ struct hg_comm *hg_record_comm(struct hg_ring *ring, const struct hg_comm *model
     struct hg_comm *comm = made < ring->shape.comms ? &ring->comms[made] : reclaim_comm(ring);
     if (!comm)
         return NULL;
-    hg_slots_fill(comm, model, sizeof *comm);
-    comm->parent = model->parent;
+    hg_slots_fill(comm, model, sizeof comm->number, sizeof *comm);
     comm->checkpoints.stride = 1;
     HG_STORE(comm->number, made + 1);
     HG_STORE(ring->header->comm_count, made + 1);
@@ -105,8 +105,7 @@ uint32_t hg_record_site(struct hg_ring *ring, uint64_t key, const struct hg_site
     return 0;
 }
 
-// Finds or adds a counter. NULL if its part of the table is full.
-static struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
+HG_APART static struct hg_lane *probe_counters(struct hg_ring *ring, uint64_t key) {
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
         struct hg_counter *counter = &ring->counters[place_of(key, probe, ring->shape.counters)];
         uint64_t found = HG_LOAD(counter->key);
@@ -124,7 +123,14 @@ static struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
     return NULL;
 }
 
-static struct hg_lane *lane_of(struct hg_ring *ring, struct hg_comm *comm, const struct hg_op *op) {
+// Finds or adds a counter. NULL if its part of the table is full.
+static inline struct hg_lane *counter_for(struct hg_ring *ring, uint64_t key) {
+    struct hg_counter *counter = &ring->counters[place_of(key, 0, ring->shape.counters)];
+    return HG_LOAD(counter->key) == key ? &counter->lane : probe_counters(ring, key);
+}
+
+static inline struct hg_lane *lane_of(struct hg_ring *ring, struct hg_comm *comm,
+                                      const struct hg_op *op) {
     if (hg_is_collective(op->kind))
         return &comm->collectives;
     if (!hg_is_p2p(op->kind) || op->peer < 0)
@@ -175,9 +181,8 @@ static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
         uint64_t old = HG_LOAD(slot->op.id);
         bool reusable = old == 0 || (old != HG_ID_BUSY && HG_LOAD(slot->retired));
         if (reusable && HG_CLAIM(slot->op.id, old, HG_ID_BUSY)) {
-            // A lap ago is long enough for the cache to have lost the next slot.
-            for (size_t at = sizeof *slot; at <= 2 * sizeof *slot; at += CACHE_LINE)
-                __builtin_prefetch((char *)slot + at, true);
+            // A lap ago is long enough for the cache to have lost the coming slots.
+            hg_prefetch(slot + SLOTS_AHEAD, sizeof *slot);
             HG_STORE(slot->next, 0);
             HG_STORE(slot->retired, 0);
             slot->graph_step = 0;
@@ -255,9 +260,9 @@ static void complete(struct hg_ring *ring, struct hg_op_slot *slot, uint64_t now
     retire(ring, slot);
 }
 
-void hg_record_state(struct hg_ring *ring, hg_ref ref, enum hg_state state, uint64_t now_us) {
-    struct hg_op_slot *slot = hg_find_op(ring, ref);
-    if (!slot || HG_LOAD(slot->op.ended_us))
+HG_INLINE void advance_state(struct hg_ring *ring, struct hg_op_slot *slot, enum hg_state state,
+                             uint64_t now_us) {
+    if (HG_LOAD(slot->op.ended_us))
         return;
     struct hg_op *op = &slot->op;
     uint8_t seen = HG_LOAD(op->state);
@@ -280,6 +285,12 @@ void hg_record_state(struct hg_ring *ring, hg_ref ref, enum hg_state state, uint
     }
 }
 
+void hg_record_state(struct hg_ring *ring, hg_ref ref, enum hg_state state, uint64_t now_us) {
+    struct hg_op_slot *slot = hg_find_op(ring, ref);
+    if (slot)
+        advance_state(ring, slot, state, now_us);
+}
+
 void hg_record_outcome(struct hg_ring *ring, hg_ref ref, enum hg_outcome outcome,
                        enum hg_result result, uint64_t now_us) {
     struct hg_op_slot *slot = hg_find_op(ring, ref);
@@ -297,9 +308,13 @@ hg_ref hg_next_in_chain(const struct hg_ring *ring, hg_ref ref) {
 
 void hg_record_chain_state(struct hg_ring *ring, hg_ref first, enum hg_state state,
                            uint64_t now_us) {
-    for (hg_ref ref = first, next; ref; ref = next) {
-        next = hg_next_in_chain(ring, ref);
-        hg_record_state(ring, ref, state, now_us);
+    for (struct hg_op_slot *slot; (slot = hg_find_op(ring, first));) {
+        hg_ref next = HG_LOAD(slot->next);
+        // Had the slot changed hands meanwhile, that link would be another launch's.
+        if (HG_LOAD(slot->op.id) != hg_ref_id(first))
+            return;
+        advance_state(ring, slot, state, now_us);
+        first = next;
     }
 }
 

@@ -1,7 +1,6 @@
 #include "driver.h"
 
 #include "dlsym_hook.h"
-#include "system.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -21,15 +20,14 @@ static bool fill(struct hg_driver *driver, void *library) {
            FIND(cuMemHostGetDevicePointer_v2);
 }
 
-const struct hg_driver *hg_driver(void) {
-    static const struct hg_driver *loaded;
-    const struct hg_driver *known = HG_LOAD(loaded);
-    if (known)
-        return known;
+const struct hg_driver *hg_found_driver;
+
+const struct hg_driver *hg_find_driver(void) {
+    const struct hg_driver *known = NULL;
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     struct hg_driver *driver = library ? calloc(1, sizeof *driver) : NULL;
-    if (!driver || !fill(driver, library) || !HG_CLAIM(loaded, known, driver))
+    if (!driver || !fill(driver, library) || !HG_CLAIM(hg_found_driver, known, driver))
         free(driver);
     dlerror();
-    return HG_LOAD(loaded);
+    return HG_LOAD(hg_found_driver);
 }

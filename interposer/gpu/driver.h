@@ -1,6 +1,8 @@
 // The few CUDA driver calls that we make, found at run time in the driver that the job loaded.
 #pragma once
 
+#include "system.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -47,5 +49,11 @@ struct hg_driver {
     int (*cuStreamWriteValue32_v2)(void *stream, uint64_t address, uint32_t value, unsigned flags);
 };
 
+extern const struct hg_driver *hg_found_driver;
+const struct hg_driver *hg_find_driver(void);
+
 // NULL if the job has not loaded the driver. We never load it ourselves.
-const struct hg_driver *hg_driver(void);
+static inline const struct hg_driver *hg_driver(void) {
+    const struct hg_driver *known = HG_LOAD(hg_found_driver);
+    return known ? known : hg_find_driver();
+}

@@ -343,7 +343,7 @@ bool hg_replay_begin(struct hg_replay *replay, void *executable, void *stream) {
         if (!write_word(gpu, stream, &words[chain], 0))
             words = NULL;
     replay->words = words;
-    replay->mark = hg_mark_begin(gpu, stream);
+    replay->mark = hg_mark_begin(gpu, stream, hg_thread_id());
     return true;
 }
 

@@ -2,7 +2,7 @@
 
 #include "driver.h"
 #include "graphs.h"
-#include "recorder.h"
+#include "hot_path.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -10,11 +10,12 @@
 enum {
     MAX_GPUS = 128,
     MAX_MARKS = 8192, // several times what CUDA lets a process queue
+    EVENT_BYTES = 192,
 };
 
 static struct hg_gpu gpus[MAX_GPUS], unfollowed_gpu;
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct hg_mark marks[MAX_MARKS];
+static _Alignas(HG_CACHE_LINE) struct hg_mark marks[MAX_MARKS];
 static uint32_t marks_made;
 static struct hg_mark *ended; // newest first
 static bool stopped;
@@ -82,7 +83,7 @@ void hg_gpu_leave(bool entered) {
         hg_driver()->cuCtxPopCurrent_v2(&context);
 }
 
-static struct hg_mark *make_mark(struct hg_gpu *gpu) {
+HG_APART static struct hg_mark *make_mark(struct hg_gpu *gpu) {
     if (HG_LOAD(marks_made) >= MAX_MARKS)
         return NULL;
     uint32_t number = HG_ADD(marks_made, 1);
@@ -106,8 +107,12 @@ static struct hg_mark *take_mark(struct hg_gpu *gpu) {
     uint64_t stack = HG_LOAD(gpu->free_marks);
     while ((uint32_t)stack) {
         struct hg_mark *mark = &marks[(uint32_t)stack - 1];
-        if (HG_CLAIM(gpu->free_marks, stack, with_top(stack, HG_LOAD(mark->next_free))))
-            return mark;
+        uint32_t next = HG_LOAD(mark->next_free);
+        if (!HG_CLAIM(gpu->free_marks, stack, with_top(stack, next)))
+            continue;
+        if (next)
+            hg_prefetch(&marks[next - 1], sizeof *mark);
+        return mark;
     }
     return make_mark(gpu);
 }
@@ -130,24 +135,35 @@ static bool place(struct hg_mark *mark, void *event) {
     return placed;
 }
 
-struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream) {
+struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream, uint32_t thread) {
     struct hg_mark *mark = gpu && gpu->context && !HG_LOAD(stopped) ? take_mark(gpu) : NULL;
     if (!mark)
         return NULL;
     mark->stream = stream;
-    mark->thread = hg_thread_id();
+    mark->thread = thread;
     mark->reached = false;
     return place(mark, mark->before) ? mark : NULL;
+}
+
+// A mark's turn comes seldom. Its events' handles are addresses in the driver's memory.
+static void prefetch_next_events(const struct hg_gpu *gpu) {
+    uint32_t next = (uint32_t)HG_LOAD(gpu->free_marks);
+    if (!next)
+        return;
+    hg_prefetch(marks[next - 1].before, EVENT_BYTES);
+    hg_prefetch(marks[next - 1].after, EVENT_BYTES);
 }
 
 bool hg_mark_end(struct hg_mark *mark, hg_ref first, const uint32_t *graph_words) {
     if (!mark || !place(mark, mark->after))
         return false;
+    struct hg_gpu *gpu = mark->gpu;
     mark->first = first;
     mark->graph_words = graph_words;
     mark->next = HG_LOAD(ended);
     while (!HG_CLAIM(ended, mark->next, mark)) {
     }
+    prefetch_next_events(gpu);
     return true;
 }
 

@@ -34,7 +34,7 @@ bool hg_gpu_enter(const struct hg_gpu *gpu, const void *stream);
 void hg_gpu_leave(bool entered);
 
 // NULL if the stream cannot be marked. The other two accept that.
-struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream);
+struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream, uint32_t thread);
 // Hands the mark to the poller, which moves the operations from `first` on. False if it cannot.
 bool hg_mark_end(struct hg_mark *mark, hg_ref first, const uint32_t *graph_words);
 void hg_mark_cancel(struct hg_mark *mark);

@@ -5,14 +5,17 @@
 
 #include "caller_state.h"
 #include "frameworks.h"
+#include "hot_path.h"
 #include "modules.h"
 #include "python_objects.h"
 #include "symbols.h"
+#include "system.h"
 #include "utf8.h"
 
 enum {
     MEMO_BUCKETS = 512,
     MEMO_WAYS = 4,
+    KNOWN_KEYS = 512,
     MEMO_VALUE_MASK = (1 << 24) - 1,
     LINE_TABLE_SAMPLE = 128, // bytes hashed at each end of a long table
 };
@@ -57,11 +60,14 @@ static inline uint64_t mix(uint64_t left, uint64_t right) {
 
 static inline uint64_t hash_bytes(uint64_t hash, uintptr_t start, size_t size) {
     hash ^= size * 0xc2b2ae3d27d4eb4fU;
-    if (size < 16) {
-        uint64_t words[2] = {0};
-        memcpy(words, (const void *)start, size);
-        return mix(words[0], words[1] ^ hash);
+    if (size < 8) {
+        uint64_t word = 0;
+        for (size_t at = 0; at < size; at++)
+            word = word << 8 | *(const uint8_t *)(start + at);
+        return mix(word, hash);
     }
+    if (size < 16)
+        return mix(hg_py_word(NULL, start), hg_py_word(NULL, start + size - 8) ^ hash);
     uintptr_t last = start + size - 16;
     for (uintptr_t at = start; at < last; at += 16)
         hash = mix(hg_py_word(NULL, at), hg_py_word(NULL, at + 8) ^ hash);
@@ -84,8 +90,7 @@ static inline uint32_t serial_of(const struct hg_python *python, uintptr_t code)
     return serial;
 }
 
-__attribute__((noinline)) static uint32_t classify(const struct hg_python *python, uintptr_t code,
-                                                   uint64_t hash) {
+HG_APART static uint32_t classify(const struct hg_python *python, uintptr_t code, uint64_t hash) {
     char path[HG_PY_MAX_PATH];
     hg_py_spell(NULL, file_of(python, code), path, sizeof path);
     enum hg_origin origin = hg_origin_of(path);
@@ -119,7 +124,7 @@ static inline uintptr_t own_frame(const struct hg_python *python) {
 
 // With no frame of the user's, the outermost framework frame is the closest thing to the program.
 // The standard library's outer frames only start threads, so of those the innermost says most.
-static bool find_site(const struct hg_python *python, struct site *site) {
+HG_INLINE bool find_site(const struct hg_python *python, struct site *site) {
     const struct hg_python_layout *at = &python->layout;
     bool found = false;
     uintptr_t known_file = 0;
@@ -161,7 +166,7 @@ static uint64_t hash_line_table(const struct hg_python *python, uint64_t hash, u
 }
 
 // By line and not by instruction: specialising a call can move it to another instruction.
-static uint64_t key_of(const struct hg_python *python, const struct site *site) {
+HG_APART static uint64_t work_out_key(const struct hg_python *python, const struct site *site) {
     const struct hg_python_layout *at = &python->layout;
     uint64_t function = hash_string(hash_string(0, file_of(python, site->code)),
                                     hg_py_string(python, NULL, site->code + at->code_name));
@@ -177,6 +182,25 @@ static uint64_t key_of(const struct hg_python *python, const struct site *site) 
         remember(position, line);
     }
     return mix(function, line);
+}
+
+// With a serial number, an instruction's key can be found again without reading any name. An entry
+// that two threads have each half written fails its check.
+static uint64_t key_of(const struct hg_python *python, const struct site *site) {
+    static struct { uint64_t key, check; } known[KNOWN_KEYS];
+    uint32_t serial = serial_of(python, site->code);
+    if (!serial)
+        return work_out_key(python, site);
+    int64_t instruction = hg_py_frame_instruction(python, NULL, site->frame, site->code);
+    uint64_t position = mix(site->code, (uint64_t)instruction << 32 | serial);
+    __typeof__(*known) *entry = &known[position % KNOWN_KEYS];
+    uint64_t key = HG_LOAD(entry->key);
+    if ((HG_LOAD(entry->check) ^ key) != position) {
+        key = work_out_key(python, site);
+        HG_STORE(entry->key, key);
+        HG_STORE(entry->check, key ^ position);
+    }
+    return key;
 }
 
 uint64_t hg_callsite_key(const void *return_address) {

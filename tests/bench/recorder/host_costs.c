@@ -2,6 +2,7 @@
 // Argument: the number of rounds.
 #include "workloads.h"
 
+#include "hot_path.h"
 #include "record.h"
 
 #include <dlfcn.h>
@@ -35,7 +36,12 @@ static void call_empty(ncclResult_t (*function)(void)) {
 
 static void write_records(struct hg_ring *ring, struct hg_comm *comm, uint32_t site, hg_ref *refs) {
     for (int i = 0; i < CALLS; i++) {
-        struct hg_op op = {.kind = HG_ALL_REDUCE, .count = 1024 + i % 8, .peer = -1, .site = site};
+        struct hg_op op;
+        HG_CLEAR(op);
+        op.kind = HG_ALL_REDUCE;
+        op.count = 1024 + i % 8;
+        op.peer = -1;
+        op.site = site;
         op.called_us = hg_ring_stamp(ring);
         refs[i] = hg_record_op(ring, comm, &op);
     }
