@@ -119,6 +119,8 @@ static bool read_map(struct search *s, const struct hg_datum *map, const struct 
         for (size_t i = 0; i < hg_datum_length(list); i++)
             read_transfer(hg_datum_at(list, i), finished, &sighting->transfers);
     }
+    HG_EACH(transfer, sighting->transfers)
+        transfer->dump = 1; // all are of this map, and are compared only with each other
     s->records += sighting->ops.count + sighting->transfers.count;
     return hg_sightings_fit(s->input, s->sightings, s->records, s->error);
 }
@@ -134,6 +136,8 @@ static bool find_maps(struct search *s, const struct hg_datum *datum, struct hg_
     int64_t rank = hg_datum_number(hg_datum_get(datum, "globalRank"), origin.rank);
     origin.rank = rank >= 0 && rank < HG_MAX_RANKS ? (int)rank : -1;
     origin.key = hg_mix(origin.key, ++s->visits);
+    // The outermost list is the file's values, to which anything may have been appended.
+    origin.dump = depth || (datum && datum->type != HG_LIST) ? origin.key : 0;
     for (size_t i = 0; depth < SEARCH_DEPTH && i < hg_datum_length(datum); i++)
         if (!find_maps(s, hg_datum_at(datum, i), origin, depth + 1))
             return false;

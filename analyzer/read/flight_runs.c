@@ -73,13 +73,20 @@ static bool ran_together(const struct hg_flight *earlier, const struct hg_flight
     return later->first_us <= earlier->last_us;
 }
 
+// The same group in another dump, if both have entries in it.
+static const struct hg_flight_group *counterpart(const struct hg_flight_group *group,
+                                                 const struct hg_flight *flight) {
+    size_t number = (uintptr_t)hg_map_get(&flight->group_numbers, group->name);
+    const struct hg_flight_group *other = number ? &flight->groups.items[number - 1] : NULL;
+    return other && group->has_entries && other->has_entries ? other : NULL;
+}
+
 // Whether they can be of one moment, whatever their clocks say.
 static bool are_in_step(const struct hg_flight *a, const struct hg_flight *b) {
     bool compared = false;
     HG_EACH(one, a->groups) {
-        size_t number = (uintptr_t)hg_map_get(&b->group_numbers, one->name);
-        const struct hg_flight_group *other = number ? &b->groups.items[number - 1] : NULL;
-        if (!other || !one->has_entries || !other->has_entries)
+        const struct hg_flight_group *other = counterpart(one, b);
+        if (!other)
             continue;
         if (one->membership != other->membership ||
             one->proven > hg_flight_comm(b, other)->collectives.issued ||
@@ -90,8 +97,24 @@ static bool are_in_step(const struct hg_flight *a, const struct hg_flight *b) {
     return compared;
 }
 
+// Whether all of the later one comes after the earlier, and yet it has got less far.
+static bool has_started_over(const struct hg_flight *earlier, const struct hg_flight *later) {
+    if (!hg_leaves_time_to_restart(earlier->last_us, later->first_us))
+        return false;
+    HG_EACH(before, earlier->groups) {
+        const struct hg_flight_group *after = counterpart(before, later);
+        if (after &&
+            before->proven > (after->finished ? after->finished
+                                              : hg_flight_comm(later, after)->collectives.issued))
+            return true;
+    }
+    return false;
+}
+
 // Peers stop within a timeout of each other, since one of them would give up by then.
 static bool is_later_run(const struct hg_flight *earlier, const struct hg_flight *later) {
+    if (has_started_over(earlier, later))
+        return true;
     uint64_t timeout_us = HG_MAX(earlier->timeout_us, later->timeout_us);
     return later->last_us - earlier->last_us > timeout_us + TIMEOUT_SLACK_US &&
            !ran_together(earlier, later) && !are_in_step(earlier, later);

@@ -23,6 +23,11 @@ enum hg_kind hg_foreign_kind(const char *name);
 // Reads PyTorch's "Float" and NCCL's "ncclFloat32" alike.
 enum hg_type hg_foreign_type(const char *name);
 
+// Whether a job could have been started again between two times, of which 0 is unknown.
+static inline bool hg_leaves_time_to_restart(uint64_t ended_us, uint64_t began_us) {
+    return ended_us && hg_elapsed(ended_us, began_us) > 10 * HG_SECOND;
+}
+
 // Whether no member can finish it before all have begun it.
 static inline bool hg_needs_everyone(enum hg_kind kind) {
     return kind == HG_ALL_REDUCE || kind == HG_ALL_GATHER || kind == HG_REDUCE_SCATTER;

@@ -304,6 +304,21 @@ static void discard(const struct hg_job *job, struct hg_map *used) {
         hg_map_put(used, (uintptr_t)*evidence, *evidence);
 }
 
+// The latest attempt is the one reported, but a lesser kind starts only where its records do. So
+// one that did not outlive a better kind's attempt is dated before that.
+static void date_before(const struct hg_attempt *lesser, const struct hg_attempt *better,
+                        uint64_t ended_us) {
+    uint64_t started_us = 0;
+    HG_EACH(evidence, lesser->processes)
+        started_us = HG_MAX(started_us, (*evidence)->snapshot.process.started_us);
+    if (started_us < better->started_us || started_us > ended_us + CLOCK_SLACK_US)
+        return;
+    HG_EACH(evidence, lesser->processes) {
+        uint64_t *own_us = &(*evidence)->snapshot.process.started_us;
+        *own_us = hg_elapsed(started_us - better->started_us + 1, *own_us);
+    }
+}
+
 void hg_merge_kind(struct hg_dossier *better, struct hg_dossier *lesser) {
     hg_attempts ours = {0}, theirs = {0};
     if (better->evidence.count && lesser->evidence.count) {
@@ -331,6 +346,15 @@ void hg_merge_kind(struct hg_dossier *better, struct hg_dossier *lesser) {
             break;
         }
         hg_job_free(&job);
+    }
+    for (size_t i = ours.count; i-- > ours.count - count;) {
+        uint64_t ended_us = 0;
+        HG_EACH(evidence, ours.items[i].processes)
+            ended_us = HG_MAX(ended_us, hg_last_seen_us(*evidence));
+        HG_EACH(attempt, theirs) {
+            if (!hg_map_get(&used, (uintptr_t)attempt->processes.items[0]))
+                date_before(attempt, &ours.items[i], ended_us);
+        }
     }
     for (size_t i = 0; i < count; i++)
         hg_job_free(&jobs[i]);

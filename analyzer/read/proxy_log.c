@@ -145,18 +145,30 @@ static bool read_prefix(const char *text, size_t size, struct hg_origin *origin)
     return rank >= 0;
 }
 
+// Ranks that share a log can cut into each other's dumps, so another pid alone is not enough.
+static bool is_from_other_run(const struct hg_sighting *sighting,
+                              const struct hg_transfer *transfer, const struct hg_origin *origin) {
+    return hg_is_other_process(&sighting->origin, origin) &&
+           (hg_leaves_time_to_restart(sighting->extent.last_us, hg_created_us(transfer)) ||
+            hg_leaves_time_to_restart(transfer->seen_us, sighting->extent.first_us));
+}
+
 // A log may hold several dumps, and the later line of a transfer replaces the earlier.
-static void add_record(struct log *log, const struct record *record,
-                       const struct hg_origin *origin) {
-    const struct hg_transfer *transfer = &record->transfer;
-    uint64_t seat = hg_mix(record->hash, (uint32_t)record->rank),
-             key = hg_mix(hg_mix(seat, transfer->op_count), transfer->proxy.id);
+static void add_record(struct log *log, struct record *record, const struct hg_origin *origin) {
+    struct hg_transfer *transfer = &record->transfer;
+    uint64_t seat = hg_mix(record->hash, (uint32_t)record->rank);
     struct hg_sighting *sighting = hg_map_get(&log->sightings, seat);
-    if (!sighting) {
+    if (!sighting || is_from_other_run(sighting, transfer, origin)) {
         sighting = hg_add_sighting(&log->haul->sightings, log->path, record->hash, record->rank);
         sighting->origin = *origin;
+        sighting->origin.dump = 0; // until its transfers are known
         hg_map_put(&log->sightings, seat, sighting);
     }
+    transfer->dump = log->heading.dump;
+    hg_extend(&sighting->extent, hg_created_us(transfer), transfer->seen_us);
+    uint64_t key =
+        hg_mix(hg_mix(hg_mix((uintptr_t)sighting, transfer->op_count), transfer->proxy.id),
+               hg_created_us(transfer));
     size_t number = (uintptr_t)hg_map_get(&log->transfers, key);
     *(number ? &sighting->transfers.items[number - 1] : ADD(sighting->transfers)) = *transfer;
     if (!number)
@@ -170,6 +182,7 @@ static void read_line(struct log *log, const char *text, size_t size) {
     log->line++;
     if (heading) {
         log->heading = log->file;
+        log->heading.dump = log->file.key + log->line;
         read_prefix(text, (size_t)(heading - text), &log->heading);
     }
     if (at && (heading || !read_prefix(text, (size_t)(at - text), &origin) ||

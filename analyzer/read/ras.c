@@ -79,31 +79,74 @@ static void add_report(struct hg_ras_report *report, bool has_rivals, size_t *im
     report->processes.count = 0;
 }
 
+struct place {
+    struct hg_ras_report *report;
+    size_t arrival;
+};
+
+static int compare_places(const void *left, const void *right) {
+    const struct place *a = left, *b = right;
+    return a->report->time != b->report->time ? HG_COMPARE(a->report->time, b->report->time)
+                                              : HG_COMPARE(a->arrival, b->arrival);
+}
+
+// Oldest first, whatever their files are named.
+static void sort_reports(hg_ras_reports *reports) {
+    HG_ARRAY(struct place) places = {0};
+    for (size_t i = 0; i < reports->count; i++)
+        *ADD(places) = (struct place){reports->items[i], i};
+    HG_SORT(places, compare_places);
+    for (size_t i = 0; i < places.count; i++)
+        reports->items[i] = places.items[i].report;
+    free(places.items);
+}
+
+static void index_json(struct hg_ras_report *report, struct hg_map *sizes, struct hg_map *hashes) {
+    hg_map_put(sizes, (uint32_t)report->rank_count, report);
+    HG_EACH(evidence, report->processes) {
+        HG_EACH(comm, (*evidence)->snapshot.comms)
+            hg_map_put(hashes, comm->library_hash, report);
+    }
+}
+
+// The JSON report of the text's run, or NULL. The text has only the hashes of communicators in
+// trouble. With none, its size is all that ties it to a job.
+static const struct hg_ras_report *json_of(const struct hg_ras_report *report,
+                                           const struct hg_map *sizes,
+                                           const struct hg_map *hashes) {
+    HG_EACH(section, report->text->sections) {
+        if (hg_map_get(hashes, section->hash))
+            return hg_map_get(hashes, section->hash);
+    }
+    return report->text->sections.count ? NULL : hg_map_get(sizes, (uint32_t)report->rank_count);
+}
+
 void hg_assemble_ras(hg_ras_reports *reports, struct hg_dossier *dossier) {
-    struct hg_map latest = {0}, json_sizes = {0}, text_sizes = {0}, repeated = {0};
+    struct hg_map best = {0}, sizes = {0}, hashes = {0}, repeated = {0};
     size_t implied = 0;
-    HG_EACH(entry, *reports) {
-        const struct hg_ras_report *known = hg_map_get(&latest, (*entry)->job_key);
-        if (!known || strcmp((*entry)->time, known->time) >= 0)
-            hg_map_put(&latest, (*entry)->job_key, *entry);
-        if (known && known->fingerprint != (*entry)->fingerprint)
-            hg_map_put(&repeated, (*entry)->job_key, *entry);
-        hg_map_put((*entry)->text ? &text_sizes : &json_sizes, (uint32_t)(*entry)->rank_count,
-                   *entry);
+    sort_reports(reports);
+    HG_EACH(report, *reports) {
+        if (!(*report)->text)
+            index_json(*report, &sizes, &hashes);
     }
     HG_EACH(entry, *reports) {
         struct hg_ras_report *report = *entry;
-        bool has_rivals = hg_map_get(&repeated, report->job_key) ||
-                          (!report->text && hg_map_get(&text_sizes, (uint32_t)report->rank_count));
-        // The text leaves out most ranks and hashes, so its size is all that ties it to a job.
-        if (hg_map_get(&latest, report->job_key) == report &&
-            !(report->text && hg_map_get(&json_sizes, (uint32_t)report->rank_count)))
-            add_report(report, has_rivals, &implied, dossier);
+        const struct hg_ras_report *json = report->text ? json_of(report, &sizes, &hashes) : NULL,
+                                   *rival = json ? json : hg_map_get(&best, report->job_key);
+        if (rival && rival->fingerprint != report->fingerprint)
+            hg_map_put(&repeated, rival->job_key, report);
+        if (!json)
+            hg_map_put(&best, report->job_key, report);
+    }
+    HG_EACH(entry, *reports) {
+        struct hg_ras_report *report = *entry;
+        if (hg_map_get(&best, report->job_key) == report)
+            add_report(report, hg_map_get(&repeated, report->job_key), &implied, dossier);
         free_report(report);
     }
     free(reports->items);
-    hg_map_free(&latest);
-    hg_map_free(&json_sizes);
-    hg_map_free(&text_sizes);
+    hg_map_free(&best);
+    hg_map_free(&sizes);
+    hg_map_free(&hashes);
     hg_map_free(&repeated);
 }

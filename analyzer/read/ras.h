@@ -4,13 +4,15 @@
 #include "foreign.h"
 #include "reader.h"
 
+#include <time.h>
+
 struct hg_ras_report {
     hg_evidence_list processes;
     uint64_t job_key;     // equal for the reports of one job
     uint64_t fingerprint; // equal for copies of one file
     int rank_count;
     struct hg_ras_text *text; // NULL for JSON, whose processes are there from the start
-    char time[32];            // sorts the reports of one form
+    time_t time;              // 0 if it is not known
     bool precedes_damage;     // its file goes on with a report that could not be read
 };
 

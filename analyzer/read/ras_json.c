@@ -106,6 +106,12 @@ static bool is_within_limits(const struct hg_datum *comms, const struct hg_input
     return hg_may_keep(input, records * sizeof(struct hg_comm), error);
 }
 
+// It names no zone, and ours is the best guess.
+static time_t parse_time(const char *text) {
+    struct tm parts = {.tm_isdst = -1};
+    return strptime(text, "%Y-%m-%d %H:%M:%S", &parts) ? mktime(&parts) : 0;
+}
+
 static bool read_report(const struct hg_datum *json, const struct hg_input *input,
                         struct hg_haul *haul, struct hg_error *error) {
     const struct hg_datum *comms = hg_datum_get(json, "communicators");
@@ -113,7 +119,7 @@ static bool read_report(const struct hg_datum *json, const struct hg_input *inpu
     struct reading r = {input->path, &report};
     if (!is_within_limits(comms, input, error))
         return false;
-    HG_SET_TEXT(report.time, hg_text_of(json, "timestamp"));
+    report.time = parse_time(hg_text_of(json, "timestamp"));
     for (size_t i = 0; i < hg_datum_length(comms); i++)
         read_comm(&r, hg_datum_at(comms, i));
     if (report.processes.count > (size_t)report.rank_count)

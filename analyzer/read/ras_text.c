@@ -5,7 +5,6 @@
 #include "signature.h"
 #include "support/words.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -198,7 +197,7 @@ static bool read_report(char *start, bool precedes_damage, struct hg_input *inpu
                                    .precedes_damage = precedes_damage};
     struct stat file;
     if (input->fd >= 0 && fstat(input->fd, &file) == 0)
-        snprintf(report.time, sizeof report.time, "%020lld", (long long)file.st_mtime);
+        report.time = file.st_mtime;
     if (usable)
         hg_keep_ras_report(haul, report);
     else

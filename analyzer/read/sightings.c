@@ -2,7 +2,9 @@
 
 #include "sequences.h"
 #include "signature.h"
-#include "support/words.h"
+
+#include <stdio.h>
+#include <string.h>
 
 enum {
     WINDOW_STEPS = 8 // a transfer runs at most this far ahead of its `done`
@@ -44,68 +46,23 @@ bool hg_sightings_fit(const struct hg_input *input, const hg_sightings *sighting
         input, sightings->count * sizeof(struct hg_comm) + records * sizeof(struct hg_op), error);
 }
 
-static uint64_t latest_us(const struct hg_sighting *sighting) {
-    uint64_t latest = 0;
-    HG_EACH(op, sighting->ops)
-        latest = HG_MAX(latest, HG_MAX(op->called_us, op->ended_us));
-    HG_EACH(transfer, sighting->transfers)
-        latest = HG_MAX(latest, transfer->seen_us);
-    return latest;
+void hg_extend(struct hg_extent *extent, uint64_t first_us, uint64_t last_us) {
+    if (first_us && (!extent->first_us || first_us < extent->first_us))
+        extent->first_us = first_us;
+    extent->last_us = HG_MAX(extent->last_us, last_us);
 }
 
-// Of several sightings of one seat, one with operations tells most, and then the latest.
-static hg_sightings one_per_seat(const hg_sightings *all, struct hg_dossier *dossier) {
-    struct hg_map best = {0};
-    HG_EACH(entry, *all) {
-        struct hg_sighting *sighting = *entry;
-        if (sighting->damaged_key) {
-            hg_add_problem(
-                dossier, sighting->path,
-                hg_words("the %s of its map for rank %d is not the JSON that it should be",
-                         sighting->damaged_key, sighting->rank)
-                    .text);
-            continue;
-        }
-        sighting->latest_us = latest_us(sighting);
-        uint64_t seat = hg_mix(sighting->hash, (uint32_t)sighting->rank);
-        struct hg_sighting *kept = hg_map_get(&best, seat), *other = sighting;
-        if (!kept || (sighting->traced != kept->traced ? sighting->traced
-                                                       : sighting->latest_us >= kept->latest_us))
-            other = kept, kept = sighting;
-        if (other && !kept->transfers.count) {
-            hg_transfers none = kept->transfers;
-            kept->transfers = other->transfers;
-            other->transfers = none;
-        }
-        kept->size = HG_MAX(kept->size, other ? other->size : 0);
-        hg_map_put(&best, seat, kept);
-    }
-    hg_sightings chosen = {0};
-    HG_EACH(sighting, *all) {
-        if (hg_map_get(&best, hg_mix((*sighting)->hash, (uint32_t)(*sighting)->rank)) == *sighting)
-            *ADD(chosen) = *sighting;
-    }
-    hg_map_free(&best);
-    return chosen;
+uint64_t hg_connection_key(const struct hg_proxy_op *proxy) {
+    return hg_mix(hg_mix(proxy->is_send, (uint32_t)proxy->peer), (uint32_t)proxy->channel);
 }
 
-// A log that many ranks share looks like one process with several seats in a communicator.
-static void split_crowded_origins(const hg_sightings *sightings) {
-    struct hg_map seats = {0}, crowded = {0};
-    HG_EACH(sighting, *sightings) {
-        struct hg_origin *origin = &(*sighting)->origin;
-        origin->key = origin->rank >= 0 ? (uint64_t)origin->rank : origin->key;
-        if (hg_map_get(&seats, hg_mix(origin->key, (*sighting)->hash)))
-            hg_map_put(&crowded, origin->key, origin);
-        hg_map_put(&seats, hg_mix(origin->key, (*sighting)->hash), origin);
-    }
-    HG_EACH(sighting, *sightings) {
-        if (hg_map_get(&crowded, (*sighting)->origin.key))
-            (*sighting)->origin =
-                (struct hg_origin){hg_mix((*sighting)->hash, (uint32_t)(*sighting)->rank), -1};
-    }
-    hg_map_free(&seats);
-    hg_map_free(&crowded);
+bool hg_is_other_process(const struct hg_origin *a, const struct hg_origin *b) {
+    return a->pid && b->pid && (a->pid != b->pid || strcmp(a->host, b->host) != 0);
+}
+
+bool hg_is_outdated(const struct hg_transfer *earlier, const struct hg_transfer *later) {
+    return hg_leaves_time_to_restart(earlier->seen_us, hg_created_us(later)) &&
+           !hg_is_same_dump(earlier->dump, later->dump);
 }
 
 static void settle_sizes(const hg_sightings *sightings) {
@@ -132,24 +89,29 @@ static int compare_transfers(const void *left, const void *right) {
 }
 
 // A connection works in order, so progress on it ends whatever an earlier dump in the log showed.
-static void settle_transfers(hg_transfers *transfers) {
-    struct hg_map moved = {0};
+// So does a later dump that no longer lists it.
+void hg_settle_transfers(hg_transfers *transfers) {
+    struct hg_map moved = {0}, newest = {0};
     HG_SORT(*transfers, compare_transfers);
     for (size_t i = transfers->count; i-- > 0;) {
         struct hg_transfer *transfer = &transfers->items[i];
         struct hg_proxy_op *proxy = &transfer->proxy;
         const uint32_t *at = proxy->steps_at;
-        uint64_t connection =
-            hg_mix(hg_mix(proxy->is_send, (uint32_t)proxy->peer), (uint32_t)proxy->channel);
-        const struct hg_transfer *later = hg_map_get(&moved, connection);
+        uint64_t connection = hg_connection_key(proxy);
+        const struct hg_transfer *later = hg_map_get(&moved, connection),
+                                 *last = hg_map_get(&newest, connection);
         bool never_done =
             !at[HG_STAGE_DONE] && at[HG_STAGE_SEND] > WINDOW_STEPS; // as in some builds
         proxy->finished |= at[never_done ? HG_STAGE_SEND : HG_STAGE_DONE] >= at[HG_STAGE_CREATE] ||
-                           (later && later->op_count > transfer->op_count);
+                           (later && later->op_count > transfer->op_count) ||
+                           (last && hg_is_outdated(transfer, last));
         if (!later && at[HG_STAGE_SEND])
             hg_map_put(&moved, connection, transfer);
+        if (!last)
+            hg_map_put(&newest, connection, transfer);
     }
     hg_map_free(&moved);
+    hg_map_free(&newest);
 }
 
 static struct hg_op *add_op(struct hg_evidence *evidence, const struct hg_comm *comm,
@@ -217,7 +179,7 @@ static void copy_ops(struct hg_evidence *evidence, struct hg_comm *comm,
     }
 }
 
-static struct hg_evidence *new_process(const struct hg_sighting *sighting) {
+static struct hg_evidence *new_process(const struct hg_sighting *sighting, size_t run) {
     struct hg_evidence *evidence =
         hg_foreign_evidence(sighting->from_map ? &map_source : &log_source, sighting->path,
                             (struct hg_sight){.arguments = true, .completion = true});
@@ -225,16 +187,15 @@ static struct hg_evidence *new_process(const struct hg_sighting *sighting) {
     process->rank = sighting->origin.rank;
     process->pid = sighting->origin.pid;
     HG_SET_TEXT(process->host, sighting->origin.host);
-    HG_SET_TEXT(process->launch, "communicator traces");
+    snprintf(process->launch, sizeof process->launch, "communicator traces %zu", run);
     return evidence;
 }
 
-static void add_comm(struct hg_evidence *evidence, struct hg_sighting *sighting) {
+static void add_comm(struct hg_evidence *evidence, const struct hg_sighting *sighting, size_t run) {
     struct hg_comm *comm =
-        hg_foreign_comm(evidence, hg_mix(sighting->hash, 0) | 1, sighting->rank, sighting->size);
+        hg_foreign_comm(evidence, hg_mix(sighting->hash, run) | 1, sighting->rank, sighting->size);
     comm->library_hash = sighting->hash;
     HG_SET_TEXT(comm->name, sighting->name);
-    settle_transfers(&sighting->transfers);
     if (sighting->traced)
         copy_ops(evidence, comm, sighting);
     else
@@ -242,7 +203,7 @@ static void add_comm(struct hg_evidence *evidence, struct hg_sighting *sighting)
     evidence->sees.arguments &= sighting->traced;
     evidence->sees.only_network |= !sighting->traced;
     evidence->snapshot.process.records_proxy |= sighting->transfers.count > 0;
-    evidence->snapshot.time_us = HG_MAX(evidence->snapshot.time_us, latest_us(sighting));
+    evidence->snapshot.time_us = HG_MAX(evidence->snapshot.time_us, sighting->extent.last_us);
 }
 
 static void number_ops(const hg_evidence_list *processes) {
@@ -258,34 +219,46 @@ static void number_ops(const hg_evidence_list *processes) {
     hg_gatherings_free(&gatherings);
 }
 
-void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier) {
-    hg_sightings chosen = one_per_seat(sightings, dossier);
-    struct hg_map processes = {0};
+static void assemble_run(const hg_sightings *sightings, size_t run, struct hg_dossier *dossier) {
+    struct hg_map by_origin = {0};
+    hg_evidence_list processes = {0};
+    struct hg_extent whole = {0};
     bool ranks_known = true;
-    split_crowded_origins(&chosen);
-    settle_sizes(&chosen);
-    HG_EACH(sighting, chosen) {
-        struct hg_evidence *evidence = hg_map_get(&processes, (*sighting)->origin.key);
+    settle_sizes(sightings);
+    HG_EACH(sighting, *sightings) {
+        struct hg_evidence *evidence = hg_map_get(&by_origin, (*sighting)->origin.key);
         if (!evidence)
-            hg_map_put(&processes, (*sighting)->origin.key,
-                       evidence = *ADD(dossier->evidence) = new_process(*sighting));
-        add_comm(evidence, *sighting);
+            hg_map_put(&by_origin, (*sighting)->origin.key,
+                       evidence = *ADD(processes) = new_process(*sighting, run));
+        add_comm(evidence, *sighting, run);
         ranks_known &= (*sighting)->origin.rank >= 0;
+        hg_extend(&whole, (*sighting)->extent.first_us, (*sighting)->extent.last_us);
     }
-    number_ops(&dossier->evidence);
-    HG_EACH(evidence, dossier->evidence) {
+    number_ops(&processes);
+    const hg_evidence_list *all = &dossier->evidence;
+    uint64_t started_us = HG_MAX(
+        whole.first_us, all->count ? all->items[all->count - 1]->snapshot.process.started_us : 0);
+    HG_EACH(evidence, processes) {
         // Without a host, a pid or a rank, only this tells the processes apart.
-        (*evidence)->snapshot.process.started_us =
-            (uint64_t)(evidence - dossier->evidence.items) + 1;
-        hg_foreign_finish(*evidence);
+        (*evidence)->snapshot.process.started_us = ++started_us;
+        hg_foreign_finish(*ADD(dossier->evidence) = *evidence);
         if (!ranks_known)
             (*evidence)->snapshot.process.rank = -1;
     }
-    if (!ranks_known && dossier->evidence.count)
-        hg_add_note(dossier->evidence.items[0],
+    if (!ranks_known && processes.count)
+        hg_add_note(processes.items[processes.count - 1],
                     hg_format("Ranks are those of the largest communicator here. For global ranks, "
                               "give each process a file named rank_N."));
+    free(processes.items);
+    hg_map_free(&by_origin);
+}
+
+void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier) {
+    hg_sighting_runs runs = hg_find_sighting_runs(sightings, dossier);
+    HG_EACH(run, runs) {
+        assemble_run(run, (size_t)(run - runs.items), dossier);
+        free(run->items);
+    }
+    free(runs.items);
     hg_sightings_free(sightings);
-    free(chosen.items);
-    hg_map_free(&processes);
 }

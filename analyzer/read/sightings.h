@@ -12,16 +12,27 @@ struct hg_origin {
     int rank;     // global, or -1
     int pid;
     char host[64];
+    uint64_t dump; // equal for what it wrote at one time, or 0
 };
 
 struct hg_transfer {
     struct hg_proxy_op proxy;
     uint64_t op_count; // the communicator's launches before it
     uint64_t seen_us;
+    uint64_t dump; // the latest that lists it
     enum hg_kind kind;
 };
 
 typedef HG_ARRAY(struct hg_transfer) hg_transfers;
+
+// When a sighting's records were made, and how far they go.
+struct hg_extent {
+    uint64_t first_us, last_us; // 0 if none is dated
+    uint64_t issued;            // the number of its latest collective
+    uint64_t proven;            // and of the latest that every member must have begun
+    bool has_p2p;
+    bool is_stuck; // in more than a receive, which may be posted long before it is needed
+};
 
 struct hg_sighting {
     char *path;
@@ -33,7 +44,7 @@ struct hg_sighting {
     bool from_map;
     bool traced;             // `ops` lists its latest operations
     const char *damaged_key; // of its map, which then cannot be used
-    uint64_t latest_us;      // set when all are assembled
+    struct hg_extent extent; // complete when all are assembled
     hg_ops ops;
     hg_transfers transfers;
 };
@@ -51,6 +62,28 @@ bool hg_read_comm_dumps(const struct hg_datum *datum, const struct hg_input *inp
                         hg_sightings *sightings, struct hg_error *error);
 // Adds the transfers of the ProxyTrace lines in a text to one sighting.
 void hg_read_proxy_text(const char *text, struct hg_sighting *sighting);
+
+static inline uint64_t hg_created_us(const struct hg_transfer *transfer) {
+    return transfer->proxy.stage_us[HG_STAGE_CREATE];
+}
+
+static inline bool hg_is_same_dump(uint64_t a, uint64_t b) {
+    return a && a == b;
+}
+
+void hg_extend(struct hg_extent *extent, uint64_t first_us, uint64_t last_us);
+uint64_t hg_connection_key(const struct hg_proxy_op *proxy);
+// False unless both have a pid.
+bool hg_is_other_process(const struct hg_origin *a, const struct hg_origin *b);
+// Whether `earlier` was last seen long before `later` began, and not in the same dump.
+bool hg_is_outdated(const struct hg_transfer *earlier, const struct hg_transfer *later);
+// Sorts them, and marks those that are finished.
+void hg_settle_transfers(hg_transfers *transfers);
+
+typedef HG_ARRAY(hg_sightings) hg_sighting_runs;
+
+// Oldest first, with one sighting for each seat. The sightings stay in the list, which may grow.
+hg_sighting_runs hg_find_sighting_runs(hg_sightings *sightings, struct hg_dossier *dossier);
 
 // Frees the sightings.
 void hg_assemble_sightings(hg_sightings *sightings, struct hg_dossier *dossier);

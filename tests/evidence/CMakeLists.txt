@@ -3,7 +3,7 @@ target_compile_definitions(test_foreign_parsers PRIVATE
   RECORDED="${CMAKE_CURRENT_SOURCE_DIR}/pytorch")
 
 foreach(name recorded_faults outside_incidents flight_recorder evidence_files ras_reports
-        communicator_traces comm_dump foreign_limits)
+        communicator_traces comm_dump foreign_limits restarts)
   hangar_python_test(${name})
 endforeach()
 

@@ -172,8 +172,10 @@ def proxy_line(rank, peer, direction, op=7, steps=(16, 12, 4, 4), **options) -> 
     """`steps` are those needed, posted, moved over the network, and done."""
     needed, posted, moved, done = steps
     times = "" if options.get("old_layout") else "postT:0, sendT:0, "
+    created = START_NS // 10**6 + 1000 * options.get("second", 0)
+    seen = created + 500 + 1000 * options.get("polled_for", 0)
     return (
-        f"createT:1700000000000, lastT:1700000000500, {times}cntNm:5, "
+        f"createT:{created}, lastT:{seen}, {times}cntNm:5, "
         f"<{options.get('hash', 2**63 + 5)}:{op}:{2 * peer + (direction == 'S')}>, "
         f"[fu,pr,pa,tb,ck]:{options.get('function', 4)},2,1,0,2097152, "
         f"{rank}->{peer}({direction}), chan:0, status:RECEIVING, ns:{needed}, nb:1048576, "
@@ -188,3 +190,22 @@ def ring_lines(rank, size, broken_sender=None, **options) -> str:
     return proxy_line(rank, (rank + 1) % size, "S", steps=sent, **options) + proxy_line(
         rank, (rank - 1) % size, "R", **options
     )
+
+
+def heading(rank, first_pid=500):
+    where = f"node{rank}:{first_pid + rank}:900 [0] misc/commDump.cc:10"
+    return f"{where} NCCL WARN commDump for all active ops mapSizeMB:0.01\n"
+
+
+def record(number, name="AllReduce", count=8, second=0):
+    start_us = START_NS // 1000 + second * 10**6
+    times = {"enqueueTs": start_us + number, "startTs": start_us + 100}
+    return {"collId": number, "opName": name, "count": count, "dataType": "ncclFloat32", **times}
+
+
+def comm_dump(rank, size=4, comm="abc", past=5, current=None, second=0, **more):
+    """NCCLX's map, whose values are JSON text."""
+    values = {"commHash": comm, "rank": rank, "nRanks": size, "CT_pendingColls": []}
+    values["CT_pastColls"] = [record(number, second=second) for number in range(past)]
+    values["CT_currentColls"] = [current] if current else []
+    return {key: json.dumps(value) for key, value in (values | more).items()}

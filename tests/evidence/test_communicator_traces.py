@@ -4,12 +4,7 @@ import gzip
 import json
 import pickle
 
-from incidents import EvidenceTest, FlightJob, proxy_line, ring_lines
-
-
-def heading(rank):
-    where = f"node{rank}:{500 + rank}:900 [0] misc/commDump.cc:10"
-    return f"{where} NCCL WARN commDump for all active ops mapSizeMB:0.01\n"
+from incidents import EvidenceTest, FlightJob, comm_dump, heading, proxy_line, record, ring_lines
 
 
 class ProxyTrace(EvidenceTest):
@@ -78,19 +73,6 @@ class ProxyTrace(EvidenceTest):
         self.assert_verdict("network_stall", [], job.save(self.folder))
         self.write("job.log", "".join(ring_lines(rank, 4, broken_sender=1) for rank in range(4)))
         self.assertEqual(self.assert_verdict("network_stall", [1, 2])["attempts"], 1)
-
-
-def record(number, name="AllReduce", count=8):
-    times = {"enqueueTs": 1_700_000_000_000_000 + number, "startTs": 1_700_000_000_000_100}
-    return {"collId": number, "opName": name, "count": count, "dataType": "ncclFloat32", **times}
-
-
-def comm_dump(rank, size=4, comm="abc", past=5, current=None, **more):
-    """NCCLX's map, whose values are JSON text."""
-    values = {"commHash": comm, "rank": rank, "nRanks": size, "CT_pendingColls": []}
-    values["CT_pastColls"] = [record(number) for number in range(past)]
-    values["CT_currentColls"] = [current] if current else []
-    return {key: json.dumps(value) for key, value in (values | more).items()}
 
 
 def transfer(peer, direction, moved):

@@ -71,7 +71,7 @@ class RasReports(EvidenceTest):
         self.assert_notes(report, r"only \S*ras_10.txt counts")
 
     def test_text_is_not_passed_over_in_silence(self):
-        files = RECORDED / "link_black_hole/ras.json", RECORDED / "dataloader_stall/ras.txt"
+        files = RECORDED / "dataloader_stall/ras.json", RECORDED / "dataloader_stall/ras.txt"
         self.assert_notes(self.analyze(*files), r"only \S*ras.json counts")
 
     def test_outliers_that_are_not_named(self):
