@@ -196,11 +196,12 @@ static void withdraw_alarm(struct hg_ring *ring) {
     hg_pauses_excuse(ring, HG_LOAD(desk.usual_pause_us));
 }
 
-static void correct_freeze(struct hg_ring *ring) {
+// Takes the place of the process's usual dump, and so must not withdraw an alarm.
+static void renew_dump(struct hg_ring *ring, enum hg_trigger trigger) {
     if (HG_LOAD(desk.stalled))
         raise_alarm(ring);
     else
-        write_dump(ring, HG_ON_RECOVERY);
+        write_dump(ring, trigger);
 }
 
 // Only the shared folder is spared: should the job be killed in its pause, the ring has its stacks.
@@ -239,6 +240,7 @@ static bool serve(void *context, int task) {
     case HG_ON_CALL: inspect(ring); return write_dump(ring, task);
     case HG_ON_ERROR:
     case HG_ON_ABORT: return dump_failure(ring, task);
+    case HG_ON_CORRUPTION: renew_dump(ring, task); break;
     case HG_ON_EXIT: return write_dump(ring, task);
     case TASK_INSPECT: {
         uint64_t ticket = HG_LOAD(ring->header->inspections_asked);
@@ -249,7 +251,7 @@ static bool serve(void *context, int task) {
     case TASK_SAMPLE: take_sample(ring); break;
     case TASK_LISTEN: listen_in_pause(ring); break;
     case TASK_OBJECT: hg_pauses_object(ring); break;
-    case TASK_CORRECT: correct_freeze(ring); break;
+    case TASK_CORRECT: renew_dump(ring, HG_ON_RECOVERY); break;
     case TASK_MAKE_RING: return hg_recorder_make_ring(ring);
     case TASK_FIND_FOLDER: find_folder(ring); break;
     case TASK_CLEAR:
@@ -270,7 +272,8 @@ static bool is_due(int task) {
     // After the exit dump, the process would end in the middle of another. The watchdog stays on,
     // because libraries that are unloaded after us can still hang.
     if (errands.served[HG_ON_EXIT])
-        return task != HG_ON_RECOVERY && task != HG_ON_SIGNAL && task != TASK_CORRECT;
+        return task != HG_ON_RECOVERY && task != HG_ON_SIGNAL && task != HG_ON_CORRUPTION &&
+               task != TASK_CORRECT;
     return task != HG_ON_SIGNAL || hg_errand_is_pending(&errands, HG_ON_EXIT) ||
            hg_clock_us(CLOCK_MONOTONIC) - signal_dumped_us >= SIGNAL_GAP_US;
 }

@@ -77,3 +77,16 @@ LAYOUT(hg_site_layout, PLAIN(number, NUMBER), PLAIN(file, TEXT), PLAIN(line, NUM
 LAYOUT(hg_tally_layout, PLAIN(comm, NUMBER), PLAIN(site, NUMBER),
        FIELD("op", kind, NAME, &hg_kinds), PLAIN(calls, NUMBER));
 #undef RECORD
+
+#define RECORD struct hg_verification
+LAYOUT(hg_verification_layout, PLAIN(every, NUMBER), PLAIN(compared, NUMBER),
+       PLAIN(skipped, NUMBER), PLAIN(wrong, NUMBER), PLAIN(waited_us, NUMBER));
+#undef RECORD
+
+#define RECORD struct hg_wrong_result
+LAYOUT(hg_wrong_result_layout, PLAIN(id, NUMBER), PLAIN(comm, NUMBER), PLAIN(seq, NUMBER),
+       FIELD("op", kind, NAME, &hg_kinds), PLAIN(count, NUMBER), NAMED(type, DETAIL, hg_types),
+       NAMED(reduction, DETAIL, hg_reductions), PLAIN(peer, INDEX), PLAIN(site, NUMBER),
+       PLAIN(called_us, NUMBER), PLAIN(element, NUMBER), PLAIN(elements, NUMBER),
+       PLAIN(found, TEXT), PLAIN(expected, TEXT), PLAIN(tolerance, TEXT));
+#undef RECORD

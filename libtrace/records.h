@@ -162,6 +162,34 @@ struct hg_tally {
     uint8_t kind;
 };
 
+// What HANGAR_VERIFY has done in one process. It counts only the operations that were chosen.
+struct hg_verification {
+    uint64_t every; // one operation in so many is chosen; 0 if nothing is verified
+    uint64_t compared;
+    uint64_t skipped;
+    uint64_t wrong;     // of those compared
+    uint64_t waited_us; // how long the job was held up until there was room for copies
+};
+
+// The first result on one communicator that the reference backend contradicts.
+struct hg_wrong_result {
+    uint64_t id; // these are as in its operation, which may have left the history
+    uint64_t seq;
+    uint64_t count;
+    uint64_t element;  // the first bad one in the receive buffer, from 0
+    uint64_t elements; // how many are bad
+    uint64_t called_us;
+    uint32_t comm;
+    int32_t peer;
+    uint32_t site;
+    uint8_t kind;
+    uint8_t type;
+    uint8_t reduction;
+    char found[48]; // text, since JSON has no NaN and loses large integers
+    char expected[48];
+    char tolerance[16]; // empty if it had to be exact
+};
+
 static inline bool hg_op_is_over(const struct hg_op *op) {
     return op->state == HG_COMPLETED || op->outcome != HG_NO_OUTCOME;
 }

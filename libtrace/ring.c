@@ -17,6 +17,7 @@ _Static_assert(sizeof(struct hg_comm) == 456, "ring layout");
 _Static_assert(sizeof(struct hg_site_slot) == 248, "ring layout");
 _Static_assert(sizeof(struct hg_counter) == 24, "ring layout");
 _Static_assert(sizeof(struct hg_process) == 632, "ring layout");
+_Static_assert(sizeof(struct hg_ledger) == 11312, "ring layout");
 
 struct hg_ring_shape hg_ring_default_shape(uint32_t history) {
     return (struct hg_ring_shape){.ops = history,
@@ -27,11 +28,15 @@ struct hg_ring_shape hg_ring_default_shape(uint32_t history) {
                                   .inspection_bytes = 128 << 10};
 }
 
-size_t hg_ring_size(const struct hg_ring_shape *shape) {
+static size_t size_before_ledger(const struct hg_ring_shape *shape) {
     return sizeof(struct hg_ring_header) + shape->ops * sizeof(struct hg_op_slot) +
            shape->proxy_ops * sizeof(struct hg_proxy_op) + shape->comms * sizeof(struct hg_comm) +
            shape->counters * sizeof(struct hg_counter) +
            shape->sites * sizeof(struct hg_site_slot) + shape->inspection_bytes;
+}
+
+size_t hg_ring_size(const struct hg_ring_shape *shape) {
+    return size_before_ledger(shape) + sizeof(struct hg_ledger);
 }
 
 static bool is_usable(const struct hg_ring_shape *shape) {
@@ -43,14 +48,14 @@ static bool is_usable(const struct hg_ring_shape *shape) {
     return true;
 }
 
-static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, int extra_flags,
-                struct hg_error *error) {
+static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, size_t size,
+                int extra_flags, struct hg_error *error) {
     int flags = extra_flags | (ring->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
     int protection = ring->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
-    void *memory = mmap(NULL, hg_ring_size(shape), protection, flags, ring->fd, 0);
+    void *memory = mmap(NULL, size, protection, flags, ring->fd, 0);
     if (memory == MAP_FAILED)
         return hg_fail(error, "cannot map %s: %s", ring->path, strerror(errno));
-    ring->size = hg_ring_size(shape);
+    ring->size = size;
     ring->shape = *shape;
     ring->header = memory;
     ring->ops = (void *)(ring->header + 1);
@@ -59,6 +64,8 @@ static bool map(struct hg_ring *ring, const struct hg_ring_shape *shape, int ext
     ring->counters = (void *)(ring->comms + shape->comms);
     ring->sites = (void *)(ring->counters + shape->counters);
     ring->inspection = (void *)(ring->sites + shape->sites);
+    if (size == hg_ring_size(shape) && shape->inspection_bytes % _Alignof(struct hg_ledger) == 0)
+        ring->ledger = (void *)(ring->inspection + shape->inspection_bytes);
     return true;
 }
 
@@ -123,7 +130,7 @@ bool hg_ring_create(struct hg_ring *ring, const char *path, const struct hg_ring
     *ring = (struct hg_ring){.fd = -1};
     snprintf(ring->path, sizeof ring->path, "%s", path ? path : "a ring in memory");
     if ((path && !create_file(ring, hg_ring_size(shape), error)) ||
-        !map(ring, shape, path ? MAP_POPULATE : 0, error)) {
+        !map(ring, shape, hg_ring_size(shape), path ? MAP_POPULATE : 0, error)) {
         if (ring->fd >= 0)
             unlink(ring->path);
         hg_ring_close(ring);
@@ -162,9 +169,12 @@ static bool open_file(struct hg_ring *ring, struct hg_error *error) {
     if (header.version != HG_RING_VERSION || header.header_size != sizeof header)
         return hg_fail(error, "%s is a ring of version %u, and this Hangar reads version %d", path,
                        header.version, HG_RING_VERSION);
-    if (!is_usable(&header.shape) || hg_ring_size(&header.shape) > (size_t)status.st_size)
+    size_t size = hg_ring_size(&header.shape);
+    if ((size_t)status.st_size == size_before_ledger(&header.shape))
+        size = (size_t)status.st_size;
+    if (!is_usable(&header.shape) || size > (size_t)status.st_size)
         return hg_fail(error, "%s is shorter than its header says", path);
-    return map(ring, &header.shape, 0, error);
+    return map(ring, &header.shape, size, 0, error);
 }
 
 static bool open_ring(struct hg_ring *ring, const char *path, bool read_only,
@@ -191,6 +201,7 @@ void hg_ring_close(struct hg_ring *ring) {
     if (ring->fd >= 0)
         close(ring->fd);
     ring->header = NULL;
+    ring->ledger = NULL;
     ring->fd = -1;
 }
 

@@ -14,6 +14,7 @@ enum {
     HG_RING_VERSION = 2,
     HG_RING_DRAFTERS = 16,
     HG_SLOT_BITS = 20,
+    HG_WRONG_RESULTS = 64,
 };
 
 // Capacities, from which every offset follows.
@@ -84,6 +85,13 @@ struct hg_counter {
     struct hg_lane lane;
 };
 
+// The end of a ring. Those of Hangar 0.1.0 stop short of it, and are otherwise the same.
+struct hg_ledger {
+    struct hg_verification verification;
+    uint64_t slots_taken;
+    struct hg_wrong_result wrong_results[HG_WRONG_RESULTS];
+};
+
 // One process's view of a ring.
 struct hg_ring {
     struct hg_ring_header *header;
@@ -94,6 +102,7 @@ struct hg_ring {
     struct hg_counter *counters;
     struct hg_site_slot *sites;
     char *inspection;
+    struct hg_ledger *ledger; // or NULL
     size_t size;
     int fd; // -1 for a ring in memory
     bool read_only;

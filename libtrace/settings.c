@@ -64,6 +64,25 @@ static bool parse_history(const char *text, void *field) {
     return true;
 }
 
+static bool parse_verify(const char *text, void *field) {
+    bool on = false;
+    long every;
+    if (parse_switch(text, &on))
+        every = on;
+    else if (!hg_parse_int(text, 0, 1000000000, &every))
+        return false;
+    *(uint32_t *)field = (uint32_t)every;
+    return true;
+}
+
+static bool parse_mebibytes(const char *text, void *field) {
+    long count;
+    if (!hg_parse_int(text, 1, 1 << 20, &count))
+        return false;
+    *(uint64_t *)field = (uint64_t)count << 20;
+    return true;
+}
+
 static bool parse_signal(const char *text, void *field) {
     static const char *const names[] = {"none", "USR1", "USR2", "HUP", "QUIT", "URG", "WINCH"};
     static const int numbers[] = {0, SIGUSR1, SIGUSR2, SIGHUP, SIGQUIT, SIGURG, SIGWINCH};
@@ -92,6 +111,12 @@ const struct hg_setting hg_setting_table[] = {
      PATH(backend)},
     {"HANGAR_STRICT", "1", "Make the reference backend refuse calls on which ranks disagree",
      SWITCH(strict)},
+    {"HANGAR_VERIFY", "0", "Compare one result in this many with the reference backend's",
+     "0 for none, 1 for all, or N for one operation in N", parse_verify,
+     offsetof(struct hg_settings, verify_every)},
+    {"HANGAR_VERIFY_MEMORY", "2048", "MiB per process for copies that wait to be compared",
+     "a number of MiB from 1 to 1048576", parse_mebibytes,
+     offsetof(struct hg_settings, verify_memory)},
     {"HANGAR_ON_HANG", "", "Shell command to which `hangar run` hands the JSON report of a hang",
      "a shorter command", parse_text, offsetof(struct hg_settings, on_hang)},
     {"HANGAR_KILL_AFTER", "", "Time after which `hangar run` ends a job that stays hung",

@@ -14,6 +14,8 @@ struct hg_settings {
     char on_hang[PATH_MAX];
     uint64_t timeout_us;
     uint64_t kill_after_us; // 0 for never
+    uint64_t verify_memory; // in bytes
+    uint32_t verify_every;  // 0 for never
     uint32_t history;
     int signal;
     bool proxy;

@@ -184,6 +184,7 @@ void hg_snapshot_restrict(struct hg_snapshot *snapshot, struct hg_detail *detail
     KEEP_IF(snapshot->peers, comm, comm);
     KEEP_IF(snapshot->pending, comm, comm);
     KEEP_IF(snapshot->proxy, comm, comm);
+    KEEP_IF(snapshot->wrong_results, comm, comm);
     KEEP_IF(detail->history, comm, comm);
     KEEP_IF(detail->proxy_history, comm, comm);
     KEEP_IF(detail->tallies, comm, comm);
@@ -195,6 +196,7 @@ void hg_snapshot_free(struct hg_snapshot *snapshot) {
     free(snapshot->peers.items);
     free(snapshot->pending.items);
     free(snapshot->proxy.items);
+    free(snapshot->wrong_results.items);
     *snapshot = (struct hg_snapshot){0};
 }
 

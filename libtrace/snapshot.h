@@ -38,6 +38,8 @@ struct hg_snapshot {
     HG_ARRAY(struct hg_peer) peers; // by communicator and peer
     hg_ops pending;                 // by id: all that run, and the first of each queue
     hg_proxy_ops proxy;             // by id: transfers that are under way
+    struct hg_verification verification;
+    HG_ARRAY(struct hg_wrong_result) wrong_results;
 };
 
 // The rest, which the analyzer opens only for the ranks that matter.

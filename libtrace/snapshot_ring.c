@@ -138,6 +138,18 @@ static bool copy_sites(const struct hg_ring *ring, struct hg_detail *detail) {
     return true;
 }
 
+static bool copy_ledger(const struct hg_ledger *ledger, struct hg_snapshot *snapshot) {
+    if (!ledger)
+        return true;
+    for (size_t slot = 0; slot < HG_WRONG_RESULTS; slot++) {
+        struct hg_wrong_result wrong;
+        if (copy_published(&wrong, &ledger->wrong_results[slot].id, sizeof wrong))
+            APPEND(snapshot->wrong_results, wrong);
+    }
+    copy_words(&snapshot->verification, &ledger->verification, sizeof snapshot->verification);
+    return true;
+}
+
 // Does for the copy what the writer went on to do. Past a gap in the history that cannot be done,
 // and no checkpoints are better than wrong ones.
 static void follow_collective(struct hg_comm *comm, const struct hg_op *op, uint64_t hash,
@@ -231,7 +243,7 @@ static bool copy_ring(const struct hg_ring *ring, struct hg_snapshot *snapshot,
     snapshot->environment = strndup(header->environment, sizeof header->environment);
     if (!snapshot->environment || !copy_comms(ring, snapshot) ||
         !copy_counters(ring, snapshot, detail) || !copy_operations(ring, snapshot, detail) ||
-        !copy_sites(ring, detail))
+        !copy_sites(ring, detail) || !copy_ledger(ring->ledger, snapshot))
         return false;
     copy_words(&snapshot->process, &header->process, sizeof snapshot->process);
     hg_snapshot_sort(snapshot, detail);

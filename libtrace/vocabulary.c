@@ -18,7 +18,8 @@ NAMES(hg_states, "called", "enqueued", "started", "completed");
 NAMES(hg_outcomes, "none", "rejected", "failed", "aborted", "untracked");
 NAMES(hg_phases, "initializing", "ready", "closing", "finalized", "destroyed", "aborted", "failed");
 NAMES(hg_fates, "running", "frozen", "exited", "dead");
-NAMES(hg_triggers, "watchdog", "recovery", "signal", "call", "error", "abort", "exit", "outside");
+NAMES(hg_triggers, "watchdog", "recovery", "signal", "call", "error", "abort", "exit", "corruption",
+      "outside");
 NAMES(hg_stages, "create", "post", "recv", "send", "done");
 NAMES(hg_algorithms, "unknown", "Tree", "Ring", "CollNet_Direct", "CollNet_Chain", "NVLS",
       "NVLS_Tree", "PAT");

@@ -113,6 +113,7 @@ enum hg_trigger {
     HG_ON_ERROR,
     HG_ON_ABORT,
     HG_ON_EXIT,
+    HG_ON_CORRUPTION,
     HG_ON_OUTSIDE,
 };
 

@@ -78,11 +78,11 @@ static int take_option(struct hg_invocation *invocation, char **arguments) {
     if (index < 0)
         return refuse_option(command, arguments[0], name.text), 0;
     const struct hg_option *option = &command->options[index];
-    const char *value = !option->argument ? "1" : equals ? equals + 1 : arguments[1];
+    const char *value = equals ? equals + 1 : option->argument ? arguments[1] : "1";
+    if (equals && !option->argument && !option->optional)
+        return hg_usage_error(command, "--%s takes no value.", option->name), 0;
     if (!value || !*value || (option->argument && !equals && strcmp(value, "--") == 0))
         return hg_usage_error(command, "--%s needs a value.", option->name), 0;
-    if (equals && !option->argument)
-        return hg_usage_error(command, "--%s takes no value.", option->name), 0;
     invocation->values[index] = value;
     if (option->variable)
         setenv(option->variable, value, true);
@@ -111,6 +111,12 @@ int hg_invoke(const struct hg_command *command, int count, char **arguments) {
     }
     arguments[invocation.operand_count] = NULL;
     return command->run(&invocation);
+}
+
+struct hg_words hg_say_option_value(const struct hg_option *option) {
+    if (option->optional)
+        return hg_words("[=%s]", option->optional);
+    return hg_words("%s%s", option->argument ? " " : "", option->argument ? option->argument : "");
 }
 
 const char *hg_option(const struct hg_invocation *invocation, const char *name) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "settings.h"
-#include "support/containers.h"
+#include "support/words.h"
 
 enum {
     HG_EXIT_OK = 0,
@@ -16,6 +16,7 @@ struct hg_option {
     const char *help;
     const char *variable; // the setting that it sets, if it is one
     const char *choices;  // values for completion, between spaces
+    const char *optional; // for a switch that may be given a value after "=", that value's name
 };
 
 enum {
@@ -51,6 +52,9 @@ const struct hg_command *hg_find_command(const char *name);
 
 // Parses the arguments after the command's name, and runs it or prints its help.
 int hg_invoke(const struct hg_command *command, int count, char **arguments);
+
+// What follows its name in the help: " FOLDER", "[=N]" or nothing.
+struct hg_words hg_say_option_value(const struct hg_option *option);
 
 // NULL if it was not given.
 const char *hg_option(const struct hg_invocation *invocation, const char *name);

@@ -40,8 +40,8 @@ int hg_print_help(const struct hg_command *command) {
            *command->operands ? " " : "", command->operands, command->summary);
     for (const struct hg_option *option = command->options; option->name; option++)
         printf("  --%-18s %s%s\n",
-               hg_words("%s %s", option->name, option->argument ? option->argument : "").text,
-               option->help, option->variable ? hg_words(" (%s)", option->variable).text : "");
+               hg_words("%s%s", option->name, hg_say_option_value(option).text).text, option->help,
+               option->variable ? hg_words(" (%s)", option->variable).text : "");
     printf("  --%-18s %s\n\n%s", "help", "Print this text", command->details);
     return hg_finish_output();
 }

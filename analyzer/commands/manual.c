@@ -45,9 +45,7 @@ static void print_details(const char *text) {
 
 static void print_option(const struct hg_option *option) {
     puts(".TP");
-    print_text(hg_words("`--%s`%s%s", option->name, option->argument ? " " : "",
-                        option->argument ? option->argument : "")
-                   .text);
+    print_text(hg_words("`--%s`%s", option->name, hg_say_option_value(option).text).text);
     print_text(hg_words("%s.", option->help).text);
     if (option->variable)
         print_text(hg_words("Sets `%s`.", option->variable).text);

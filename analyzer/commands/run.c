@@ -206,6 +206,8 @@ const struct hg_command hg_run_command = {
         {"timeout", "TIME", "How long without progress is a stall", "HANGAR_TIMEOUT"},
         {"backend", "NAME", "nccl, reference or a library's path", "HANGAR_BACKEND",
          "nccl reference"},
+        {"verify", NULL, "Compare every result, or one in N, with the reference", "HANGAR_VERIFY",
+         .optional = "N"},
         {"on-hang", "COMMAND", "Shell command that gets the JSON report as input",
          "HANGAR_ON_HANG"},
         {"kill-after", "TIME", "End a job that stays hung this much longer", "HANGAR_KILL_AFTER"},

@@ -87,6 +87,8 @@ static const struct hg_report *if_news(struct hg_supervisor *s) {
     uint64_t *said = s->place.floor.notice.said;
     uint64_t gist = hg_hash_bytes(report->verdict + 1, report->culprits.items,
                                   report->culprits.count * sizeof(int));
+    if (report->verdict == HG_CORRUPTION) // which would otherwise hide a later hang of those ranks
+        gist = hg_mix(gist, report->findings.count);
     bool known = report->verdict == HG_HEALTHY;
     for (int i = 0; i < HG_VERDICTS_KEPT; i++)
         known |= said[i] == gist;
@@ -128,11 +130,22 @@ static bool is_unsettled(const struct hg_supervisor *s) {
                                     (verdict >= HG_STRAGGLER && !s->local.silent));
 }
 
+// The ranks that hold them dump by themselves, and others may be about to.
+static void note_wrong_results(struct hg_supervisor *s, const hg_node_rings *rings) {
+    uint64_t count = 0;
+    HG_EACH(entry, *rings)
+        count += entry->ring.ledger ? HG_LOAD(entry->ring.ledger->slots_taken) : 0;
+    if (count > s->wrong_results)
+        s->corruption_us = now() + QUIET_US;
+    s->wrong_results = count;
+}
+
 static void watch_rings(struct hg_supervisor *s) {
     hg_node_rings rings;
     open_rings(s, &rings);
     struct hg_stall before = s->local, stall = hg_find_stall(&rings, s->settings.timeout_us);
     s->local = stall;
+    note_wrong_results(s, &rings);
     bool changed = stall.since_us != before.since_us || stall.running != before.running;
     if (stall.since_us && (changed || (now() >= s->redump_us && is_unsettled(s)))) {
         if (changed && stall.silent)
@@ -151,7 +164,8 @@ static void watch_rings(struct hg_supervisor *s) {
     if (s->stalled_us && !stall.since_us &&
         (s->has_rings ? recovered || !has_spoken(s) : !s->place.first))
         end_stall(s, recovered);
-    uint64_t longest_us = s->stalled_us || !s->has_rings ? STALL_PERIOD_US : LONGEST_PAUSE_US;
+    uint64_t longest_us =
+        s->stalled_us || s->corruption_us || !s->has_rings ? STALL_PERIOD_US : LONGEST_PAUSE_US;
     s->next_rings_us = now() + HG_MAX(SHORTEST_PAUSE_US, HG_MIN(stall.earliest_us, longest_us));
 }
 
@@ -272,9 +286,25 @@ static const struct hg_report *watch_folder(struct hg_supervisor *s) {
     return NULL;
 }
 
+// The job may run on for days.
+static const struct hg_report *tell_of_corruption(struct hg_supervisor *s) {
+    s->corruption_us = 0;
+    if (!hg_ask_to_speak(&s->place))
+        return NULL;
+    look(s);
+    bool sound =
+        s->diagnosed && s->analysis.report.verdict == HG_CORRUPTION && !s->outlook.from_silence;
+    const struct hg_report *report = sound ? if_news(s) : NULL;
+    if (!s->stalled_us)
+        hg_leave_floor(&s->place.floor);
+    return report;
+}
+
 const struct hg_report *hg_supervisor_watch(struct hg_supervisor *s) {
     if (now() >= s->next_rings_us)
         watch_rings(s);
+    if (s->corruption_us && now() >= s->corruption_us)
+        return tell_of_corruption(s);
     return watches_folder(s) && now() >= s->next_folder_us ? watch_folder(s) : NULL;
 }
 

@@ -23,6 +23,9 @@ struct hg_supervisor {
     struct hg_stall local;
     uint64_t next_rings_us, next_folder_us;
 
+    uint64_t wrong_results; // in this node's rings
+    uint64_t corruption_us; // when to tell of the latest of those
+
     // The current stall.
     uint64_t stalled_us;
     uint64_t redump_us;
@@ -43,7 +46,7 @@ struct hg_supervisor {
 // Sets this process's environment so that its descendants are recorded. False after a message.
 bool hg_supervisor_prepare(struct hg_supervisor *s);
 
-// Does what is due. Returns a report if a stall has a new verdict, and NULL otherwise.
+// Does what is due. Returns a report if there is a new verdict, and NULL otherwise.
 const struct hg_report *hg_supervisor_watch(struct hg_supervisor *s);
 
 // How long nothing will be due.

@@ -4,6 +4,7 @@
 #include "phrases.h"
 #include "support/json.h"
 #include "support/safe_text.h"
+#include "wrong_result.h"
 
 #include <inttypes.h>
 
@@ -49,6 +50,24 @@ static void print_comms(FILE *out, const struct hg_snapshot *snapshot) {
                            comm->size < 0 ? "-" : hg_words("%d of %d", comm->rank, comm->size).text,
                            comm->device, hg_name(&hg_phases, comm->phase), comm->collectives.issued,
                            comm->name, comm->error ? hg_name(&hg_results, comm->error) : "");
+    }
+}
+
+static void print_verification(FILE *out, const struct hg_evidence *evidence) {
+    const struct hg_verification *counts = &evidence->snapshot.verification;
+    if (!counts->every)
+        return;
+    heading(out, hg_words("Verification (one operation in %" PRIu64 ": %" PRIu64
+                          " compared, %" PRIu64 " wrong, %" PRIu64 " skipped)",
+                          counts->every, counts->compared, counts->wrong, counts->skipped)
+                     .text);
+    HG_EACH(wrong, evidence->snapshot.wrong_results) {
+        struct hg_op op = hg_op_of_wrong_result(wrong);
+        const struct hg_site *site = hg_detail_site(&evidence->detail, op.site);
+        char text[HG_WRONG_ELEMENT_TEXT];
+        hg_print_safe_line(out, "  corruption in %s on comm %u, %s  %s", hg_say_op_name(&op).text,
+                           op.comm, hg_say_arguments(&op).text, site ? hg_say_site(site).text : "");
+        hg_print_safe_line(out, "    %s", hg_say_wrong_element(wrong, text));
     }
 }
 
@@ -148,6 +167,7 @@ void hg_render_process(FILE *out, struct hg_evidence *evidence, size_t history) 
     hg_evidence_detail(evidence, HG_HISTORY);
     print_identity(out, evidence);
     print_comms(out, &evidence->snapshot);
+    print_verification(out, evidence);
     print_ops(out, evidence, history);
     print_proxy(out, evidence);
     print_inspection(out, evidence);

@@ -19,7 +19,7 @@ class ConventionTest(JobTest):
     def options_of(self, command: str) -> dict[str, str]:
         """Each option, with its value's placeholder."""
         listed = self.hangar(command, "--help").output.partition("Options:\n")[2]
-        return dict(re.findall(r"^  (--[\w-]+) ([A-Z]*)", listed.partition("\n\n")[0], re.M))
+        return dict(re.findall(r"^  (--[\w-]+)[ \[]([A-Z]*)", listed.partition("\n\n")[0], re.M))
 
 
 class Help(ConventionTest):

@@ -78,7 +78,8 @@ bool hg_sample_arrivals(struct hg_arrivals *arrivals, const char *run_id,
     bool found = false;
     HG_EACH(evidence, dossier.evidence) {
         const struct hg_snapshot *snapshot = &(*evidence)->snapshot;
-        bool alarming = snapshot->trigger == HG_ON_WATCHDOG || snapshot->trigger == HG_ON_OUTSIDE;
+        bool alarming = snapshot->trigger == HG_ON_WATCHDOG || snapshot->trigger == HG_ON_OUTSIDE ||
+                        snapshot->trigger == HG_ON_CORRUPTION;
         if (alarming && hg_is_within_run(snapshot->process.run, run_id)) {
             *stalled = snapshot->process;
             found = true;

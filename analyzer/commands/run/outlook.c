@@ -80,6 +80,15 @@ static bool tells_of_waiting(enum hg_verdict verdict) {
     return verdict >= HG_MISSING && verdict <= HG_TEARDOWN_STALL && verdict != HG_CONFIG_SKEW;
 }
 
+// Wrong results stop nothing, so they say nothing of whether the job is hung.
+static enum hg_verdict verdict_beside_corruption(const struct hg_report *report) {
+    HG_EACH(finding, report->findings) {
+        if ((*finding)->kind != HG_CORRUPTION)
+            return (*finding)->kind;
+    }
+    return HG_HEALTHY;
+}
+
 static bool rests_on_silence(const struct hg_analysis *analysis) {
     const struct hg_job *job = &analysis->job;
     const struct hg_report *report = &analysis->report;
@@ -124,9 +133,10 @@ struct hg_outlook hg_assess(const struct hg_analysis *analysis) {
         waiting |= is_waiting(snapshot);
         // An outdated dump may be the last word of a node that has since been lost.
         uint64_t rest_us = hg_elapsed(snapshot->process.progress_us, snapshot->time_us);
-        moving |= !outdated && (recovered || rest_us < snapshot->process.timeout_us / 2);
+        bool working = recovered || snapshot->trigger == HG_ON_CORRUPTION;
+        moving |= !outdated && (working || rest_us < snapshot->process.timeout_us / 2);
     }
-    enum hg_verdict verdict = analysis->report.verdict;
+    enum hg_verdict verdict = verdict_beside_corruption(&analysis->report);
     outlook.from_silence = !outlook.whole && rests_on_silence(analysis);
     outlook.hung = verdict != HG_HEALTHY && verdict != HG_STRAGGLER && !outlook.ended && !moving &&
                    (waiting || tells_of_waiting(verdict));

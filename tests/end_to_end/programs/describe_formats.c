@@ -22,10 +22,15 @@ static const struct {
     const char *name;
     const struct hg_layout *layout;
 } records[] = {
-    {"process", &hg_process_layout}, {"communicator", &hg_comm_layout},
-    {"peer", &hg_peer_layout},       {"operation", &hg_op_layout},
-    {"site", &hg_site_layout},       {"proxy_operation", &hg_proxy_layout},
+    {"process", &hg_process_layout},
+    {"communicator", &hg_comm_layout},
+    {"peer", &hg_peer_layout},
+    {"operation", &hg_op_layout},
+    {"site", &hg_site_layout},
+    {"proxy_operation", &hg_proxy_layout},
     {"tally", &hg_tally_layout},
+    {"verification", &hg_verification_layout},
+    {"wrong_result", &hg_wrong_result_layout},
 };
 
 static const char *form_of(const struct hg_field *field) {
