@@ -1,4 +1,5 @@
 // Collectives, send and receive, and groups.
+#include "hot_path.h"
 #include "wrap.h"
 
 #include <errno.h>
@@ -15,15 +16,15 @@ static bool begin(const struct hg_backend *backend, const void *caller, enum hg_
     struct hg_tracked *comm = ring ? hg_comm_to_record(backend, handle, caller) : NULL;
     if (!comm)
         return false;
-    struct hg_op op = {
-        .kind = kind,
-        .count = count,
-        .type = (unsigned)type < ncclNumTypes ? type + 1 : HG_TYPE_UNKNOWN,
-        // A PreMulSum's own number is local to its rank, so it cannot be compared.
-        .reduction = reduction < ncclNumOps ? HG_MAX(reduction + 1, 0) : HG_PREMUL_SUM,
-        .peer = peer,
-        .stream = (uintptr_t)stream,
-    };
+    struct hg_op op;
+    HG_CLEAR(op);
+    op.kind = kind;
+    op.count = count;
+    op.type = (unsigned)type < ncclNumTypes ? type + 1 : HG_TYPE_UNKNOWN;
+    // A PreMulSum's own number is local to its rank, so it cannot be compared.
+    op.reduction = reduction < ncclNumOps ? HG_MAX(reduction + 1, 0) : HG_PREMUL_SUM;
+    op.peer = peer;
+    op.stream = (uintptr_t)stream;
     hg_call_begin(ring, comm, &op, caller);
     return true;
 }
