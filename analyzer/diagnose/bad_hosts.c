@@ -142,7 +142,9 @@ static void judge(struct census *census, const struct hg_finding *finding) {
     }
     withhold(census, &unplaced,
              "the evidence names none, and Hangar does not guess. The scheduler knows the node");
-    if (!like_hardware)
+    if (kind == HG_CORRUPTION)
+        withhold(census, &placed, "a wrong result may have been spoilt on another host");
+    else if (!like_hardware)
         withhold(census, &placed,
                  hg_words("the verdict %s does not point to hardware", hg_name(&hg_verdicts, kind))
                      .text);

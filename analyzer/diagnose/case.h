@@ -85,6 +85,10 @@ void hg_find_mismatches(struct hg_case *c);
 void hg_find_causes(struct hg_case *c);
 void hg_find_silent_faults(struct hg_case *c);
 void hg_find_stragglers(struct hg_case *c);
+void hg_find_corruption(struct hg_case *c);
+
+// Whether verification held up some rank, which then looks late through no fault of its own.
+bool hg_was_slowed_by_verification(const struct hg_job *job);
 
 // The members that an operation needs and that left evidence: all, or a send's or receive's peer.
 size_t hg_count_needed(const struct hg_wait *wait);

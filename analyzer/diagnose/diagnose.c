@@ -164,11 +164,13 @@ void hg_diagnose(struct hg_job *job, struct hg_report *report) {
     hg_find_causes(&c);
     if (!report->findings.count)
         hg_find_silent_faults(&c);
-    if (!has_finding(report, HG_VERDICT_DEAD, HG_INCONCLUSIVE))
+    if (!has_finding(report, HG_VERDICT_DEAD, HG_INCONCLUSIVE) &&
+        !hg_was_slowed_by_verification(job))
         hg_find_stragglers(&c);
     if (!has_finding(report, HG_CONFIG_SKEW, HG_CONFIG_SKEW))
         hg_note_skew(&c);
     rule_out(&c);
+    hg_find_corruption(&c);
     note_coverage(&c);
     hg_report_conclude(report);
     hg_call_roll(&c);

@@ -84,6 +84,7 @@ static void free_finding(struct hg_finding *finding) {
     free(finding->evidence.items);
     free(finding->links.items);
     free(finding->waits.items);
+    free(finding->holdings.items);
     free(finding->culprits.items);
     free(finding->victims.items);
     free(finding->summary);

@@ -53,6 +53,12 @@ struct hg_wait_edge {
     int distance; // from the cause, 1 for its direct victims
 };
 
+// A wrong result, and who holds it.
+struct hg_holding {
+    const struct hg_member *member;
+    const struct hg_wrong_result *wrong;
+};
+
 struct hg_finding {
     enum hg_verdict kind;
     enum hg_confidence confidence;
@@ -60,7 +66,8 @@ struct hg_finding {
     char *summary, *action;
     HG_ARRAY(struct hg_fact) evidence;
     HG_ARRAY(struct hg_link) links;
-    HG_ARRAY(struct hg_wait_edge) waits; // nearest first
+    HG_ARRAY(struct hg_wait_edge) waits;  // nearest first
+    HG_ARRAY(struct hg_holding) holdings; // the earliest first
 
     // The operation that it is about, if any.
     const struct hg_group *group;

@@ -15,7 +15,11 @@ uint64_t hg_lane_id(const struct hg_member *member, enum hg_kind kind, int peer)
 }
 
 // Short of the timeout, since each process dumps when its own clock runs out.
-static uint64_t patience_of(const struct hg_process *process) {
+static uint64_t patience_of(const struct hg_snapshot *snapshot) {
+    const struct hg_process *process = &snapshot->process;
+    // Its peers have had no reason to dump, so their silence must not count before a stall does.
+    if (snapshot->trigger == HG_ON_CORRUPTION && process->timeout_us)
+        return process->timeout_us;
     uint64_t unusual = HG_MAX(HG_SECOND, 3 * process->long_wait_us);
     return process->timeout_us ? HG_MIN(unusual, process->timeout_us / 4 * 3) : unusual;
 }
@@ -338,7 +342,7 @@ void hg_find_standings(struct hg_case *c) {
         const struct hg_process *process = hg_process_of(rank);
         *hg_standing_of(c, rank) = (struct hg_standing){
             .last_seen_us = hg_job_time(rank, hg_last_seen_us(rank->evidence)),
-            .patience_us = patience_of(process),
+            .patience_us = patience_of(&rank->evidence->snapshot),
             .sees_start = rank->evidence->sees.start && !has_stale_states(rank->evidence) &&
                           process->last_dropped <= process->last_completed};
     }

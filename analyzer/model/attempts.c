@@ -52,6 +52,14 @@ static void carry_fate(struct hg_snapshot *to, const struct hg_snapshot *from) {
     to->process.oom_kills = from->process.oom_kills;
 }
 
+// Results are compared some time after they complete, and so perhaps after a failure.
+static void carry_verification(struct hg_snapshot *to, const struct hg_snapshot *from) {
+    to->verification = from->verification;
+    to->wrong_results.count = 0;
+    HG_EACH(wrong, from->wrong_results)
+        *ADD(to->wrong_results) = *wrong;
+}
+
 static hg_evidence_list most_telling(struct hg_dossier *dossier) {
     HG_SORT(dossier->evidence, compare_files);
     hg_evidence_list chosen = {0};
@@ -64,6 +72,7 @@ static hg_evidence_list most_telling(struct hg_dossier *dossier) {
                    shows_lasting_failure(&(*file)->snapshot, &latest->snapshot)) {
             *place = *file;
             carry_fate(&(*file)->snapshot, &latest->snapshot);
+            carry_verification(&(*file)->snapshot, &latest->snapshot);
         }
     }
     return chosen;

@@ -32,6 +32,10 @@ static void read_process(struct parser *p) {
         hg_read_record(&p->reader.cursor, &hg_process_layout, &p->parts->snapshot.process);
 }
 
+static void read_verification(struct parser *p) {
+    hg_read_record(&p->reader.cursor, &hg_verification_layout, &p->parts->snapshot.verification);
+}
+
 static void read_trigger(struct parser *p) {
     char name[32];
     hg_span_copy(hg_cursor_string(&p->reader.cursor), name, sizeof name);
@@ -131,6 +135,7 @@ LIST_READER(read_comms, snapshot.comms, hg_read_records, hg_comm_layout)
 LIST_READER(read_peers, snapshot.peers, hg_read_records, hg_peer_layout)
 LIST_READER(read_pending, snapshot.pending, hg_read_records, hg_op_layout)
 LIST_READER(read_proxy, snapshot.proxy, hg_read_records, hg_proxy_layout)
+LIST_READER(read_wrong_results, snapshot.wrong_results, hg_read_records, hg_wrong_result_layout)
 LIST_READER(read_sites, detail.sites, hg_read_records, hg_site_layout)
 LIST_READER(read_tallies, detail.tallies, hg_read_records, hg_tally_layout)
 LIST_READER(read_history, detail.history, hg_read_columns, hg_op_layout)
@@ -158,6 +163,8 @@ static const struct member {
     {"peers", HG_SNAPSHOT, IN_ITS_LINE, read_peers},
     {"pending", HG_SNAPSHOT, IN_ITS_LINE, read_pending},
     {"proxy", HG_SNAPSHOT, IN_ITS_LINE, read_proxy},
+    {"verification", HG_SNAPSHOT, OPTIONAL, read_verification},
+    {"wrong_results", HG_SNAPSHOT, OPTIONAL, read_wrong_results},
     {"checkpoints", HG_STACKS, IN_ITS_LINE, read_checkpoints},
     {"sites", HG_STACKS, IN_ITS_LINE, read_sites},
     {"tallies", HG_STACKS, IN_ITS_LINE, read_tallies},

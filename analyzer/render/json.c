@@ -36,6 +36,24 @@ static void put_operation(struct json_object *object, const struct hg_finding *f
     free(members.items);
 }
 
+static void put_wrong_results(struct json_object *object, const struct hg_finding *finding) {
+    struct json_object *array = hg_put_array(object, "wrong_results");
+    HG_EACH(holding, finding->holdings) {
+        const struct hg_wrong_result *wrong = holding->wrong;
+        struct json_object *json = hg_put_object(array, NULL);
+        hg_put_number(json, "rank", holding->member->rank->number);
+        hg_put_text(json, "op", hg_name(&hg_kinds, wrong->kind));
+        hg_put(json, "seq", json_object_new_uint64(wrong->seq));
+        hg_put(json, "communicator", hg_hex_to_json(holding->member->group->key));
+        hg_put(json, "element", json_object_new_uint64(wrong->element));
+        hg_put(json, "elements", json_object_new_uint64(wrong->elements));
+        hg_put_text(json, "found", wrong->found);
+        hg_put_text(json, "expected", wrong->expected);
+        if (wrong->tolerance[0])
+            hg_put_text(json, "tolerance", wrong->tolerance);
+    }
+}
+
 static void put_finding(struct json_object *object, const struct hg_finding *finding) {
     hg_put_text(object, "kind", hg_name(&hg_verdicts, finding->kind));
     put_ranks(object, "culprits", &finding->culprits);
@@ -56,6 +74,8 @@ static void put_finding(struct json_object *object, const struct hg_finding *fin
         hg_put_number(json, "distance", wait->distance);
     }
     hg_put_links(object, finding);
+    if (finding->holdings.count)
+        put_wrong_results(object, finding);
 }
 
 void hg_render_json(FILE *out, const struct hg_report *report) {
