@@ -15,3 +15,4 @@ target_link_options(hangar_preload PRIVATE
 
 add_subdirectory(commdump)
 add_subdirectory(gpu)
+add_subdirectory(verify)

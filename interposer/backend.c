@@ -2,6 +2,7 @@
 
 #include "dlsym_hook.h"
 #include "recorder.h"
+#include "verification.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -73,6 +74,7 @@ static const struct hg_backend *add_library(void *handle) {
     }
     dlerror();
     dl_iterate_phdr(measure_library, backend);
+    hg_verification_attach(backend);
     const struct hg_backend *known = NULL;
     for (size_t i = 0; i < HG_COUNT(libraries); i++) {
         known = NULL;

@@ -5,6 +5,7 @@
 #include "dumper.h"
 #include "gpu/poller.h"
 #include "recorder.h"
+#include "verification.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static void note_exit(int status, void *unused) {
     if (!ring)
         return;
     struct hg_process *process = &ring->header->process;
+    hg_verification_finish();
     hg_poller_stop();
     HG_STORE(process->exit_status, status & 0xff);
     HG_STORE(process->ended_us, hg_ring_now(ring));

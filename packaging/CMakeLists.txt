@@ -12,7 +12,7 @@ endif()
 
 install(TARGETS hangar DESTINATION ${bin})
 install(TARGETS hangar_preload DESTINATION ${root}lib)
-install(TARGETS hangar_probe DESTINATION ${root}lib/hangar)
+install(TARGETS hangar_probe hangar_verify DESTINATION ${root}lib/hangar)
 install(FILES ${PROJECT_SOURCE_DIR}/interposer/include/hangar.h DESTINATION ${root}include)
 if(TARGET hangar_commdump)
   install(TARGETS hangar_commdump DESTINATION ${root}lib)

@@ -66,6 +66,7 @@ class InstallTest(JobTest):
             "include/hangar.h",
             "lib/libhangar.so",
             "lib/hangar/libnccl.so.2",
+            "lib/hangar/verify.so",
             "lib/pkgconfig/hangar.pc",
             "share/bash-completion/completions/hangar",
             "share/doc/hangar/LICENSE",

@@ -1,0 +1,28 @@
+// Tells what verification has found, and what it could not do.
+#pragma once
+
+#include "check.h"
+#include "text.h"
+
+// Each is told once in a process.
+enum hg_excuse {
+    HG_NO_SHADOW,
+    HG_CAPTURED,
+    HG_NO_ROOM,
+    HG_NO_COPY,
+    HG_STALLED,
+    HG_OUT_OF_STEP,
+    HG_EXCUSES,
+};
+
+HG_PRINTF(2) void hg_excuse(enum hg_excuse excuse, const char *format, ...);
+
+// Marks the process's dumps as those of a verified job.
+void hg_ledger_open(void);
+
+void hg_count_skipped(void);
+void hg_count_wait(uint64_t duration_us);
+
+// `wrong` has no elements if the result was right. Only the first on a communicator is kept, for
+// which `*reported` stands.
+void hg_count_compared(const struct hg_check *check, struct hg_wrong_result *wrong, bool *reported);
