@@ -76,6 +76,13 @@ void hg_verification_attach(struct hg_backend *backend) {
         hg_warn("nothing is verified: %s.", problem);
 }
 
+void hg_verification_miss(void) {
+    static bool warned;
+    if (hg_settings()->verify_every && !HG_SWAP(warned, true))
+        hg_warn("a communicator is not verified: its calls bypass libhangar.so, as they do when "
+                "NCCL is linked statically.");
+}
+
 void hg_verification_finish(void) {
     if (HG_LOAD(verifier))
         verifier->finish();

@@ -74,7 +74,6 @@ static enum hg_standing standing_of(struct hg_check *check, const struct hg_reco
 static void *take_memory(size_t size) {
     static uint64_t stalled_at = UINT64_MAX;
     struct hg_patience patience = {HG_PATIENCE_US};
-    uint64_t began_us = hg_clock_us(CLOCK_MONOTONIC);
     for (;;) {
         uint64_t finished = hg_tasks_finished();
         void *memory = hg_arena_take(size);
@@ -84,8 +83,8 @@ static void *take_memory(size_t size) {
             continue;
         if (!memory && !hopeless)
             HG_STORE(stalled_at, finished);
-        if (patience.since_us)
-            hg_count_wait(hg_clock_us(CLOCK_MONOTONIC) - began_us);
+        if (patience.began_us)
+            hg_count_wait(hg_clock_us(CLOCK_MONOTONIC) - patience.began_us);
         return memory;
     }
 }

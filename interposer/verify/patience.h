@@ -1,4 +1,4 @@
-// The job waits for verification only as long as that keeps moving.
+// The job waits for verification only as long as that keeps moving, and never for very long.
 #pragma once
 
 #include "records.h"
@@ -9,10 +9,12 @@
 
 struct hg_patience {
     uint64_t limit_us;
-    uint64_t progress, since_us;
+    const uint64_t *progress; // that of one shadow, or NULL for that of all
+    uint64_t began_us, moved_us, seen;
 };
 
-void hg_note_progress(void);
+// Advances one shadow's counter.
+void hg_note_progress(uint64_t *progress);
 
-// Sleeps a moment. False, at once, if there has been no progress for the limit.
+// Sleeps a moment. False, at once, after the limit without progress, or after twelve in all.
 bool hg_wait_patiently(struct hg_patience *patience);

@@ -72,7 +72,7 @@ static ncclResult_t replay_slices(struct hg_replay *replay, struct hg_check *che
             else
                 hg_compare_exact(check, block * count + start, length, expected, &wrong);
         }
-        hg_note_progress();
+        hg_note_progress(replay->progress);
     }
     settle(replay, check, &wrong);
     return ncclSuccess;

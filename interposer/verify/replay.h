@@ -5,6 +5,7 @@
 
 struct hg_replay {
     ncclComm_t reference;
+    uint64_t *progress;
     bool *reported;   // see hg_count_compared
     bool out_of_step; // set if the ranks turn out to be at different calls
     bool out_of_memory;

@@ -49,7 +49,7 @@ static ncclResult_t create(ncclRedOp_t *op, void *value, ncclDataType_t type,
     if (result != ncclSuccess || !hg_is_for_us())
         return result;
     struct scalar made = {comm, *op, .address = residence == ncclScalarDevice ? value : NULL};
-    if (!made.address)
+    if (residence != ncclScalarDevice)
         memcpy(made.value, value, hg_type_size((enum hg_type)(type + 1)));
     pthread_mutex_lock(&lock);
     struct scalar *kept = HG_PUSH(scalars);

@@ -21,6 +21,7 @@ struct hg_shadow {
     int size, rank; // size is 0 if its parent makes it
 
     size_t pending; // tasks, and its own forming
+    uint64_t progress;
     bool stopped;
     bool overdue;  // somebody has given up waiting for its present task
     bool reported; // a wrong result
@@ -153,7 +154,7 @@ static void make_child(struct hg_shadow *shadow, struct hg_task *task) {
 static void check_batch(struct hg_shadow *shadow, struct hg_batch *batch) {
     hg_batch_await(batch);
     // Only now is it known that no abort has cut these operations short.
-    struct hg_replay replay = {shadow->reference, &shadow->reported};
+    struct hg_replay replay = {shadow->reference, &shadow->progress, &shadow->reported};
     ncclResult_t result = hg_shadow_is_stopped(shadow) ? ncclSuccess : hg_replay(&replay, batch);
     if (replay.out_of_memory)
         hg_excuse(HG_NO_ROOM, "a communicator is no longer verified: memory has run out.");
@@ -172,7 +173,7 @@ static void check_batch(struct hg_shadow *shadow, struct hg_batch *batch) {
 }
 
 static void note_done(struct hg_shadow *shadow) {
-    hg_note_progress();
+    hg_note_progress(&shadow->progress);
     HG_STORE(shadow->overdue, false);
     HG_ADD(shadow->pending, -1);
 }
@@ -287,12 +288,12 @@ static bool has_more_than(const struct hg_shadow *shadow, size_t tasks) {
 }
 
 static void tell_of_stall(void) {
-    hg_excuse(HG_STALLED, "some operations are not verified: the comparison has stood still for "
-                          "5 s. A peer may be stuck, or may not have HANGAR_VERIFY set.");
+    hg_excuse(HG_STALLED, "some operations are not verified: the comparison does not keep up. "
+                          "A peer may be stuck, or may not have HANGAR_VERIFY set.");
 }
 
 static void drain(struct hg_shadow *shadow, size_t tasks, uint64_t limit_us) {
-    struct hg_patience patience = {limit_us};
+    struct hg_patience patience = {limit_us, &shadow->progress};
     while (has_more_than(shadow, tasks)) {
         if (hg_wait_patiently(&patience))
             continue;

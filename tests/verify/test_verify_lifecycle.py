@@ -1,9 +1,12 @@
 """Shadows come and go with their communicators, unseen, and their failures cost the job nothing."""
 
 import shutil
+import sys
+import unittest
+from ctypes.util import find_library
 
 from jobs import PRELOAD, TIMEOUT_S, repeat, thread
-from verified import VerifyTest, flip, group
+from verified import VERIFIED_RANK, VerifyTest, flip, group
 
 
 class Creation(VerifyTest):
@@ -53,6 +56,23 @@ class Creation(VerifyTest):
     def test_a_forked_worker_leaves_at_once(self):
         self.run_job(2, ["init", "call count=1000000", "fork", "call"])
         self.assert_clean(2)
+
+
+@unittest.skipUnless(find_library("nccl"), "NVIDIA's library is not installed")
+class NvidiasIds(VerifyTest):
+    def test_they_have_room_for_a_shadows(self):
+        program = """if True:
+            import ctypes
+            made = ctypes.create_string_buffer(128)
+            print(ctypes.CDLL("libnccl.so.2").ncclGetUniqueId(made), any(made.raw[64:]))
+        """
+        for setting in 0, 1:
+            variables = {"LD_PRELOAD": PRELOAD, "HANGAR_BACKEND": None, "HANGAR_VERIFY": setting}
+            job = self.start(
+                sys.executable, "-c", program, ASAN_OPTIONS="detect_leaks=0", **variables
+            )
+            self.wait_for_success(job)
+            self.assertEqual((job.output, job.errors), (f"0 {bool(setting)}\n", ""))
 
 
 class Endings(VerifyTest):
@@ -146,6 +166,15 @@ class OurFailures(VerifyTest):
     def test_a_peer_does_not_verify(self):
         self.run_job(2, self.SCRIPT, HANGAR_VERIFY=lambda rank: 1 - rank)
         self.assert_one_warning(0, "may not have HANGAR_VERIFY set")
+
+    def test_the_reference_cannot_start(self):
+        first = self.start_rank(0, 2, VERIFIED_RANK, *self.SCRIPT)
+        self.wait_for_mark("world")
+        unique_id = self.folder / "world"
+        unique_id.write_bytes(unique_id.read_bytes()[:64] + b"?" * 64)
+        second = self.start_rank(1, 2, VERIFIED_RANK, *self.SCRIPT)
+        self.wait_for_success(first, second)
+        self.assertRegex(second.errors, r"\Ahangar: .*the reference backend says.*\n\Z")
 
     def test_ranks_choose_differently(self):
         script = ["init", *repeat(60, "call")]

@@ -24,6 +24,16 @@ LIMIT_S = 35
 SIDE_STREAM = ["open_group", "call", "call op=AllGather stream=1", "launch_group"]
 GRAPH = ["begin_capture", "call", "end_capture", "replay", "call", "synchronize", "drop_graph"]
 START = [RANK, "on_error do=exit", "use_gpu"]
+
+
+def running_ahead(rank: int) -> list:
+    """Rank 0 must queue three calls, and pin memory for them, while the first waits for rank 1."""
+    large = "call count=3000000 stale=1"
+    calls = [large, large, large]
+    late = ["await name=queued", *calls] if rank else [*calls, "mark name=queued"]
+    return [*START, "init", large, "synchronize", *late, "synchronize", "destroy"]
+
+
 # Each job's ranks, command, and what rank 1 gets for FLIP.
 JOBS = {
     "every_operation": (3, [*START, "init", "every_operation wild=1 count=2001", "destroy"], None),
@@ -34,6 +44,7 @@ JOBS = {
         + ["split into=2", "call comm=2"],
         None,
     ),
+    "running_ahead": (2, running_ahead, None),
     "flip": (2, [*START, "init", "repeat times=3", "call in_place=1", "end"], "2 7 1"),
     "torch": (2, [*TORCH_JOB, "everything"], None),
     "torch_flip": (2, [*TORCH_JOB, "three_reductions"], "2 99999 1"),
@@ -52,7 +63,7 @@ NCCL_FOLDER = nccl_folder()
 
 
 class Job:
-    def __init__(self, folder: Path, size: int, command: list, flip: str | None):
+    def __init__(self, folder: Path, size: int, command, flip: str | None):
         folder.mkdir()
         self.folder, self.ranks, self.took_s = folder, [], None
         for rank in range(size):
@@ -75,9 +86,10 @@ class Job:
             }
             if flip and rank == 1:
                 environment["FLIP"] = flip
+            own = command(rank) if callable(command) else command
             with (folder / f"log{rank}").open("w") as log:
                 self.ranks.append(
-                    subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log)
+                    subprocess.Popen(own, env=environment, cwd=folder, stdout=log, stderr=log)
                 )
 
     def hangar(self, *arguments) -> str:
@@ -139,6 +151,7 @@ class OnGpu(unittest.TestCase):
         self.job = job = self.jobs[name]
         self.story = job.story()
         self.assertEqual({rank.returncode for rank in job.ranks}, {0}, self.story)
+        self.assertRegex(self.story, "library .*nvidia/nccl")
         report = json.loads(job.hangar("analyze", "--json", job.folder / "dumps"))
         print(f"\n{name}: {job.took_s} s", report["ruled_out"], report["notes"], file=sys.stderr)
         self.assertEqual((report["verdict"], report["culprits"]), (verdict, culprits), self.story)
@@ -148,7 +161,6 @@ class OnGpu(unittest.TestCase):
         self.report_of(name, "healthy", [])
         for rank, shown in zip(range(len(self.job.ranks)), self.job.shown(), strict=True):
             self.assertRegex(shown, counts, self.story)
-            self.assertRegex(shown, "library .*nvidia/nccl", self.story)
             told = ["captured in CUDA graphs" in line for line in self.job.warnings(rank)]
             self.assertEqual(told, [True] * captures, self.story)
 
@@ -166,6 +178,9 @@ class OnGpu(unittest.TestCase):
         self.assert_healthy(
             "streams", " (9 compared, 0 wrong, 0|8 compared, 0 wrong, 1) skipped", True
         )
+
+    def test_the_host_does_not_wait_for_its_stream(self):
+        self.assert_healthy("running_ahead", " 4 compared, 0 wrong, 0 skipped", False)
 
     def test_a_flipped_bit_is_caught(self):
         self.assert_caught("flip", 7)

@@ -22,7 +22,8 @@ struct call {
     size_t count;
     int peer;
     bool in_place;
-    bool wild; // any bits, in half of the elements; otherwise values from 1 to 2
+    bool stale; // nothing is written first, which might wait for the stream
+    bool wild;  // any bits, in half of the elements; otherwise values from 1 to 2
     ncclComm_t comm;
     void *stream;
 };
@@ -88,7 +89,7 @@ static char *lease(const struct call *call, size_t elements) {
     used += (size + 7) / 8 * 8;
     for (size_t i = 0; i < elements; i++)
         memcpy(values + i * element_size, &(uint64_t){random_element(call)}, sizeof(uint64_t));
-    if (!capturing)
+    if (!capturing && !call->stale)
         write_buffer(start, values, size, call->stream);
     free(values);
     leases[lease_count++] = (struct lease){start, size, call->stream, call->comm};
@@ -162,6 +163,7 @@ static struct call call_of(const char *step) {
                          .count = number(step, "count", 100),
                          .peer = (int)number(step, "peer", 0),
                          .in_place = number(step, "in_place", 0),
+                         .stale = number(step, "stale", 0),
                          .wild = number(step, "wild", 0),
                          .comm = comms[number(step, "comm", 0)],
                          .stream = streams[number(step, "stream", 0)]};
