@@ -1,17 +1,7 @@
 # The reference backend: a library with NCCL's API. See docs/reference-backend.md.
-add_library(hangar_reference_objects OBJECT
-  algorithms/direct.c algorithms/local.c algorithms/operation.c algorithms/program.c
-  algorithms/ring.c algorithms/select.c algorithms/tree.c
-  api/create.c api/groups.c api/memory.c api/operations.c api/queries.c
-  api/reductions.c api/split.c api/teardown.c api/unsupported.c
-  core/batch.c core/comm.c core/config.c core/group.c core/job.c
-  host/minifloat.c host/move.c host/reduce.c
-  profiler/events.c profiler/plugin.c
-  proxy/exchange.c proxy/farewell.c proxy/plan.c proxy/proxy.c proxy/transfer.c
-  strict/checker.c strict/signature.c strict/tally.c
-  support/error.c support/system.c
-  transport/frame.c transport/gate.c transport/interface.c transport/link.c transport/mesh.c
-  transport/rendezvous.c transport/socket.c transport/wire.c)
+hangar_sources(sources algorithms api core gpu host profiler proxy strict support transport)
+add_library(hangar_reference_objects OBJECT ${sources})
+include(cuda/Image.cmake)
 target_include_directories(hangar_reference_objects PUBLIC .)
 target_link_libraries(hangar_reference_objects PUBLIC hangar_abi Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -30,6 +30,7 @@ struct reduction {
     int ranks;
     bool premultiplied;
     uint8_t scalar[8];
+    const char *scalar_on_gpu; // the kernel reads this instead, when set
 };
 
 struct operation {
@@ -42,6 +43,7 @@ struct operation {
     int peer; // or root
     cudaStream_t stream;
     bool is_part; // a send or receive of the whole that was queued last
+    bool on_gpu;
 };
 
 // The names are those that NCCL gives to profilers.

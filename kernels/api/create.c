@@ -19,12 +19,13 @@ static ncclResult_t run_init(struct job *job) {
     struct proxy *proxy = &job->comm->proxy;
     struct wire_hello hello = {.ticket = init->id.ticket, .rank = init->rank, .size = init->size};
     hello.member.strict = checker_is_wanted();
+    hello.member.has_gpu = job->comm->place.context != NULL;
     RETURN_IF_FAILED(mesh_listen(&proxy->mesh, &hello.member));
     ncclResult_t result =
         rendezvous_join(&init->id.rendezvous, &hello, proxy->wake_fd, init->members);
     if (result == ncclSuccess)
         result = comm_establish(job->comm, &init->id.ticket, init->members, init->size, init->rank);
-    if (result != ncclSuccess)
+    if (result != ncclSuccess && !proxy->running)
         mesh_close(&proxy->mesh);
     return result;
 }
@@ -56,7 +57,9 @@ static ncclResult_t queue_init(const char *function, ncclComm_t *comm, int size,
     if (!init)
         return OUT_OF_MEMORY();
     struct ncclComm *created;
-    ncclResult_t result = comm_create(&config, device, &created);
+    struct gpu_place place;
+    context_find(device, &place);
+    ncclResult_t result = comm_create(&config, &place, &created);
     if (result != ncclSuccess) {
         free(init);
         return result;
@@ -86,14 +89,14 @@ EXPORT_ALIAS(ncclGetUniqueId);
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {
     group_start();
-    return group_end(queue_init(__func__, comm, size, &id, rank, NULL, 0));
+    return group_end(queue_init(__func__, comm, size, &id, rank, NULL, CURRENT_DEVICE));
 }
 EXPORT_ALIAS(ncclCommInitRank);
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t *config) {
     group_start();
-    return group_end(queue_init(__func__, comm, size, &id, rank, config, 0));
+    return group_end(queue_init(__func__, comm, size, &id, rank, config, CURRENT_DEVICE));
 }
 EXPORT_ALIAS(ncclCommInitRankConfig);
 
@@ -104,7 +107,7 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int size, int rank, int 
     if (!ids || id_count < 1 || id_count > size)
         return group_end(FAIL(ncclInvalidArgument, "%s: needs 1 to %d unique ids, and got %d",
                               __func__, size, ids ? id_count : 0));
-    return group_end(queue_init(__func__, comm, size, ids, rank, config, 0));
+    return group_end(queue_init(__func__, comm, size, ids, rank, config, CURRENT_DEVICE));
 }
 EXPORT_ALIAS(ncclCommInitRankScalable);
 

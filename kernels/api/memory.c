@@ -1,4 +1,5 @@
-// Host memory needs no registration, so registering only keeps track of the handles.
+// Buffers need no registration, so registering only keeps track of the handles.
+#include "gpu/memory.h"
 #include "api/export.h"
 #include "core/comm.h"
 #include "support/error.h"
@@ -11,6 +12,9 @@ enum {
 
 ncclResult_t ncclMemAlloc(void **pointer, size_t size) {
     REQUIRE_POINTER(__func__, pointer);
+    void *context = NULL;
+    if (driver_is_in_use() && driver.cuCtxGetCurrent(&context) == DRIVER_OK && context)
+        return CUDA(cuMemAlloc_v2, pointer, size ? size : 1);
     if (posix_memalign(pointer, ALLOCATION_ALIGNMENT, size) != 0)
         return FAIL(ncclSystemError, "%s: cannot allocate %zu bytes", __func__, size);
     return ncclSuccess;
@@ -18,6 +22,8 @@ ncclResult_t ncclMemAlloc(void **pointer, size_t size) {
 EXPORT_ALIAS(ncclMemAlloc);
 
 ncclResult_t ncclMemFree(void *pointer) {
+    if (pointer && driver_is_in_use() && memory_of(pointer, 1) == MEMORY_GPU)
+        return CUDA(cuMemFree_v2, pointer);
     free(pointer);
     return ncclSuccess;
 }

@@ -1,44 +1,9 @@
 // Collectives, sends and receives: check the arguments and queue the work.
+#include "api/buffers.h"
 #include "api/export.h"
 #include "api/reductions.h"
 #include "core/group.h"
 #include "support/error.h"
-#include "support/system.h"
-
-// How many times `count` elements each buffer holds on this rank. Zero if it is not used.
-struct extents {
-    size_t send;
-    size_t recv;
-};
-
-static struct extents extents_of(const struct operation *operation, int rank, size_t size) {
-    size_t at_root = operation->peer == rank;
-    switch (operation->function) {
-    case FUNCTION_BROADCAST: return (struct extents){at_root, 1};
-    case FUNCTION_REDUCE: return (struct extents){1, at_root};
-    case FUNCTION_ALL_GATHER: return (struct extents){1, size};
-    case FUNCTION_REDUCE_SCATTER: return (struct extents){size, 1};
-    case FUNCTION_SEND: return (struct extents){1, 0};
-    case FUNCTION_RECV: return (struct extents){0, 1};
-    case FUNCTION_ALL_TO_ALL: return (struct extents){size, size};
-    case FUNCTION_GATHER: return (struct extents){1, at_root * size};
-    case FUNCTION_SCATTER: return (struct extents){at_root * size, 1};
-    default: return (struct extents){1, 1};
-    }
-}
-
-// A bad pointer would otherwise crash the proxy thread, far from the call that passed it.
-static ncclResult_t check_buffer(const char *function, const char *role, const char *buffer,
-                                 size_t bytes) {
-    if (bytes == 0)
-        return ncclSuccess;
-    if (!buffer)
-        return FAIL(ncclInvalidArgument, "%s: the %s buffer is NULL", function, role);
-    if (!system_can_read(buffer) || !system_can_read((const void *)((uintptr_t)buffer + bytes - 1)))
-        return FAIL(ncclInvalidArgument, "%s: the %s buffer at %p is not %zu bytes of host memory",
-                    function, role, (const void *)buffer, bytes);
-    return ncclSuccess;
-}
 
 static ncclResult_t check(const char *function, const struct ncclComm *comm,
                           const struct operation *operation) {
@@ -54,10 +19,7 @@ static ncclResult_t check(const char *function, const struct ncclComm *comm,
     if (operation->count > PTRDIFF_MAX / operation_type_size(operation->type) / comm->size)
         return FAIL(ncclInvalidArgument, "%s: a count of %zu is too large", function,
                     operation->count);
-    size_t bytes = operation_bytes(operation);
-    struct extents extents = extents_of(operation, comm->rank, comm->size);
-    RETURN_IF_FAILED(check_buffer(function, "send", operation->send, extents.send * bytes));
-    return check_buffer(function, "receive", operation->recv, extents.recv * bytes);
+    return ncclSuccess;
 }
 
 // Queues a send or a receive of block number `block` of the whole operation's buffer.
@@ -93,8 +55,8 @@ static ncclResult_t queue_parts(struct ncclComm *comm, const struct operation *w
 static ncclResult_t queue(const char *function, struct ncclComm *comm, struct operation *operation,
                           ncclRedOp_t op) {
     RETURN_IF_FAILED(check(function, comm, operation));
-    RETURN_IF_FAILED(
-        reductions_resolve(function, comm, op, operation->type, &operation->reduction));
+    RETURN_IF_FAILED(buffers_locate(function, comm, operation));
+    RETURN_IF_FAILED(reductions_resolve(function, comm, op, operation));
     if (operation_is_p2p(operation))
         return group_add_operation(comm, operation, false);
     // NCCL drops empty collectives, and shows the profiler none of a single rank.

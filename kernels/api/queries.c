@@ -56,7 +56,7 @@ EXPORT_ALIAS(ncclCommCount);
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device) {
     REQUIRE_POINTER(__func__, device);
     RETURN_IF_FAILED(comm_acquire_ready(__func__, comm));
-    *device = comm->device;
+    *device = comm->place.device;
     comm_release(comm);
     return ncclSuccess;
 }

@@ -1,13 +1,16 @@
 #include "api/reductions.h"
 
 #include "api/export.h"
+#include "gpu/memory.h"
 #include "support/error.h"
 #include "support/system.h"
 
 #include <string.h>
 
 ncclResult_t reductions_resolve(const char *function, struct ncclComm *comm, ncclRedOp_t op,
-                                ncclDataType_t type, struct reduction *reduction) {
+                                struct operation *operation) {
+    struct reduction *reduction = &operation->reduction;
+    ncclDataType_t type = operation->type;
     *reduction = (struct reduction){.op = op, .ranks = comm->size};
     if ((unsigned)op < ncclNumOps)
         return ncclSuccess;
@@ -20,8 +23,17 @@ ncclResult_t reductions_resolve(const char *function, struct ncclComm *comm, ncc
                     function, (int)op, (int)made.type, (int)type);
     reduction->op = ncclSum;
     reduction->premultiplied = true;
-    memcpy(reduction->scalar, made.scalar_address ? made.scalar_address : made.scalar,
-           operation_type_size(type));
+    enum memory memory = made.scalar_address && comm->place.context
+                             ? memory_of(made.scalar_address, 1)
+                             : MEMORY_UNKNOWN;
+    if (operation->on_gpu && memory != MEMORY_UNKNOWN)
+        reduction->scalar_on_gpu = made.scalar_address;
+    else if (memory == MEMORY_GPU)
+        return FAIL(ncclInvalidArgument, "%s: the scalar is in GPU memory, and the buffers are not",
+                    function);
+    else
+        memcpy(reduction->scalar, made.scalar_address ? made.scalar_address : made.scalar,
+               operation_type_size(type));
     return ncclSuccess;
 }
 
@@ -33,7 +45,9 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
     REQUIRE_POINTER(__func__, scalar);
     if ((unsigned)type >= ncclNumTypes)
         return FAIL(ncclInvalidArgument, "%s: there is no data type %d", __func__, (int)type);
-    if (!system_can_read(scalar))
+    bool on_gpu =
+        residence == ncclScalarDevice && driver_is_in_use() && memory_of(scalar, 1) == MEMORY_GPU;
+    if (!on_gpu && !system_can_read(scalar))
         return FAIL(ncclInvalidArgument, "%s: the scalar is not in host memory", __func__);
     struct attachment made = {.kind = ATTACHED_REDUCTION,
                               .id = ncclNumOps + operators_made++ % (ncclMaxRedOp - ncclNumOps),

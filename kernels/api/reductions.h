@@ -5,4 +5,4 @@
 
 // Copies what it needs, because the operator may be destroyed before the group ends.
 ncclResult_t reductions_resolve(const char *function, struct ncclComm *comm, ncclRedOp_t op,
-                                ncclDataType_t type, struct reduction *reduction);
+                                struct operation *operation);

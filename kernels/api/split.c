@@ -45,7 +45,8 @@ static ncclResult_t form_child(struct split_job *split, struct ncclComm *child,
     members[own] = (struct wire_member){.address.ip_version = 4,
                                         .color = split->color,
                                         .key = split->key,
-                                        .strict = parent->strict};
+                                        .strict = parent->strict,
+                                        .has_gpu = parent->place.context != NULL};
     if (child)
         RETURN_IF_FAILED(mesh_listen(&child->proxy.mesh, &members[own]));
     RETURN_IF_FAILED(
@@ -64,7 +65,7 @@ static ncclResult_t run_split(struct job *job) {
     struct split_job *split = (struct split_job *)job;
     struct ncclComm *child = NULL;
     if (split->color != NCCL_SPLIT_NOCOLOR)
-        RETURN_IF_FAILED(comm_create(&split->config, job->comm->device, &child));
+        RETURN_IF_FAILED(comm_create(&split->config, &job->comm->place, &child));
     struct wire_member *members = calloc(2 * (size_t)split->count, sizeof *members);
     ncclResult_t result = members ? form_child(split, child, members) : OUT_OF_MEMORY();
     free(members);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 static ncclResult_t run_finalize(struct job *job) {
+    if (job->comm->gpu)
+        gpu_drain(job->comm->gpu);
     return farewell_wait(&job->comm->proxy);
 }
 

@@ -2,7 +2,7 @@
 #include "support/error.h"
 
 static const char no_device_api[] = "has no device API";
-static const char no_gpu_memory[] = "holds no GPU memory";
+static const char no_suspending[] = "neither suspends nor counts its memory";
 static const char no_windows[] = "has no one-sided operations";
 static const char no_growing[] = "follows NCCL 2.28, where communicators cannot grow";
 
@@ -40,19 +40,19 @@ EXPORT_ALIAS(ncclDevCommDestroy);
 
 ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags) {
     (void)comm, (void)flags;
-    return unsupported(__func__, no_gpu_memory);
+    return unsupported(__func__, no_suspending);
 }
 EXPORT_ALIAS(ncclCommSuspend);
 
 ncclResult_t ncclCommResume(ncclComm_t comm) {
     (void)comm;
-    return unsupported(__func__, no_gpu_memory);
+    return unsupported(__func__, no_suspending);
 }
 EXPORT_ALIAS(ncclCommResume);
 
 ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t statistic, uint64_t *value) {
     (void)comm, (void)statistic, (void)value;
-    return unsupported(__func__, no_gpu_memory);
+    return unsupported(__func__, no_suspending);
 }
 EXPORT_ALIAS(ncclCommMemStats);
 

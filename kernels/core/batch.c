@@ -47,6 +47,7 @@ static ncclResult_t pair_with_self(struct task *tasks, int rank, bool strict) {
     struct task *send = next_with_self(tasks, FUNCTION_SEND, rank);
     struct task *recv = next_with_self(tasks, FUNCTION_RECV, rank);
     while (send && recv) {
+        send->operation.on_gpu = recv->operation.on_gpu |= send->operation.on_gpu;
         struct disagreement sides = {signature_of(&recv->operation, rank, 0),
                                      signature_of(&send->operation, rank, 0), 1};
         if (strict && signature_compare(&sides.usual, &sides.odd))
@@ -72,7 +73,14 @@ ncclResult_t batch_prepare(struct batch *batch) {
     if (!batch->plan.tasks)
         return ncclSuccess;
     RETURN_IF_FAILED(pair_with_self(batch->plan.tasks, comm->rank, comm->strict));
+    if (comm->gpu)
+        RETURN_IF_FAILED(gpu_prepare(comm->gpu, batch->plan.tasks));
     for (struct task *task = batch->plan.tasks; task; task = task->next) {
+        batch->needs_proxy |= !task->skips_proxy;
+        if (task->operation.on_gpu) {
+            batch->gpu_work = (struct gpu_work){.gpu = comm->gpu, .tasks = batch->plan.tasks};
+            continue;
+        }
         struct operation operation = task->operation;
         if (task->own_send) {
             operation.send = task->own_send->send;
@@ -93,6 +101,8 @@ static void start_task_event(struct ncclComm *comm, struct task *task, void *gro
     else if (comm->size > 1 && !operation_is_whole(operation))
         task->event = event_start_coll(profiler, task->mask, task->call_event, group, operation,
                                        &task->program, comm->sequences[operation->function]++);
+    if (task->whole && !task->whole->part_event)
+        task->whole->part_event = task->event;
 }
 
 void batch_launch(struct batch *batch) {
@@ -107,12 +117,13 @@ void batch_launch(struct batch *batch) {
     void *group = event_start_group(&proxy->profiler, mask);
     for (struct task *task = batch->plan.tasks; task; task = task->next)
         start_task_event(batch->comm, task, group);
-    plan_submit(proxy, &batch->plan);
+    if (batch->needs_proxy)
+        plan_submit(proxy, &batch->plan);
     for (struct task *task = batch->plan.tasks; task; task = task->next)
         profiler_stop(&proxy->profiler, task->event);
     profiler_stop(&proxy->profiler, group);
 }
 
 ncclResult_t batch_wait(struct batch *batch) {
-    return batch->plan.tasks ? proxy_wait(&batch->comm->proxy, &batch->plan.request) : ncclSuccess;
+    return batch->needs_proxy ? proxy_wait(&batch->comm->proxy, &batch->plan.request) : ncclSuccess;
 }

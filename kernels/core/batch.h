@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/comm.h"
-#include "proxy/plan.h"
+#include "gpu/launch.h"
 
 struct batch {
     struct batch *next;
@@ -11,6 +11,8 @@ struct batch {
     struct task **collectives_end;
     struct task *last_task;
     struct task *last_whole;
+    struct gpu_work gpu_work; // has no tasks unless some are for the GPU
+    bool needs_proxy;
     bool destroys; // the communicator, when the rest is done
 };
 
@@ -22,5 +24,6 @@ void batch_add(struct batch *batch, struct task *task);
 
 // Builds the programs. Nothing has been sent if this fails.
 ncclResult_t batch_prepare(struct batch *batch);
+// Hands the proxy its part: work on host memory, and the comparing of calls.
 void batch_launch(struct batch *batch);
 ncclResult_t batch_wait(struct batch *batch);

@@ -1,5 +1,7 @@
 #include "core/comm.h"
 
+#include "gpu/crew.h"
+#include "gpu/watch.h"
 #include "support/error.h"
 
 #include <stdlib.h>
@@ -13,19 +15,22 @@ static void free_comm(struct ncclComm *comm) {
         comm->attachments = attachment->next;
         free(attachment);
     }
+    if (comm->gpu)
+        gpu_retire(comm->gpu, comm->drained);
     proxy_destroy(&comm->proxy);
     pthread_cond_destroy(&comm->job_finished);
     pthread_mutex_destroy(&comm->lock);
     free(comm);
 }
 
-ncclResult_t comm_create(const struct config *config, int device, struct ncclComm **comm) {
+ncclResult_t comm_create(const struct config *config, const struct gpu_place *place,
+                         struct ncclComm **comm) {
     struct ncclComm *created = calloc(1, sizeof *created);
     if (!created)
         return OUT_OF_MEMORY();
     created->references = 1;
     created->config = *config;
-    created->device = device;
+    created->place = *place;
     pthread_mutex_init(&created->lock, NULL);
     pthread_cond_init(&created->job_finished, NULL);
     ncclResult_t result = proxy_init(&created->proxy);
@@ -66,6 +71,7 @@ ncclResult_t comm_establish(struct ncclComm *comm, const struct wire_ticket *tic
                     comm->config.named ? comm->config.name : NULL, count_nodes(members, size), size,
                     rank);
     RETURN_IF_FAILED(proxy_start(&comm->proxy));
+    RETURN_IF_FAILED(gpu_join(&comm->place, &comm->proxy, comm->strict, &comm->gpu));
     comm->established = true;
     return ncclSuccess;
 }
@@ -107,6 +113,8 @@ void comm_release(struct ncclComm *comm) {
 ncclResult_t comm_status(struct ncclComm *comm) {
     // A job sets the error before it ends, so reading in this order never misses one.
     bool busy = comm->background_jobs > 0 || !comm->established;
+    if (!busy && comm->gpu)
+        watch_collect_fault(comm->gpu);
     ncclResult_t error = comm->proxy.error;
     return error == ncclSuccess && busy ? ncclInProgress : error;
 }
@@ -143,6 +151,9 @@ static void wait_for_jobs(struct ncclComm *comm) {
 void comm_drain(struct ncclComm *comm) {
     wait_for_jobs(comm);
     proxy_wait_until_idle(&comm->proxy);
+    if (comm->gpu)
+        gpu_drain(comm->gpu);
+    comm->drained = true;
 }
 
 void comm_close(struct ncclComm *comm) {
@@ -163,6 +174,8 @@ void comm_close(struct ncclComm *comm) {
     proxy_stop(&comm->proxy);
     wait_for_jobs(comm);
     proxy_close(&comm->proxy);
+    if (comm->gpu)
+        crew_leave(comm->gpu);
     comm->references--; // never the last: the caller has one
 }
 

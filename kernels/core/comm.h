@@ -4,7 +4,7 @@
 
 #include "algorithms/select.h"
 #include "core/config.h"
-#include "proxy/proxy.h"
+#include "gpu/gpu.h"
 
 // Something small that a communicator keeps until it is removed or the communicator is freed.
 struct attachment {
@@ -28,15 +28,17 @@ struct ncclComm {
     struct config config;
     struct selection selection;
     bool strict;
-    int device;
+    struct gpu_place place;
     // Valid once `established` is set.
     int rank;
     int size;
     struct wire_ticket ticket;
     struct proxy proxy;
+    struct gpu *gpu; // NULL if it has only the CPU, for the reason in `place`
 
     atomic_bool established;
     atomic_bool finalized; // or revoked
+    atomic_bool drained;   // for ncclCommDestroy, which unlike an abort may wait for the GPU
     atomic_int background_jobs;
     _Atomic uint64_t splits;
     _Atomic uint64_t sequences[COLLECTIVE_COUNT];
@@ -49,7 +51,8 @@ struct ncclComm {
 };
 
 // The one reference that it starts with is the handle's, which comm_close drops.
-ncclResult_t comm_create(const struct config *config, int device, struct ncclComm **comm);
+ncclResult_t comm_create(const struct config *config, const struct gpu_place *place,
+                         struct ncclComm **comm);
 
 // Makes it usable, once the members are known. Its mesh must be listening.
 ncclResult_t comm_establish(struct ncclComm *comm, const struct wire_ticket *ticket,
@@ -71,7 +74,7 @@ ncclResult_t comm_check_settled(const char *function, struct ncclComm *comm);
 ncclResult_t comm_begin_job(struct ncclComm *comm);
 void comm_end_job(struct ncclComm *comm);
 
-// Waits for this rank's own calls to end.
+// Waits for this rank's own calls and kernels to end.
 void comm_drain(struct ncclComm *comm);
 // Ends every call on the communicator and retires the handle. The caller holds a reference.
 void comm_close(struct ncclComm *comm);

@@ -1,4 +1,4 @@
-// The parts of ncclConfig_t that mean something on the CPU.
+// The parts of ncclConfig_t that mean something here.
 #pragma once
 
 #include "nccl.h"

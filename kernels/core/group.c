@@ -108,13 +108,28 @@ static ncclResult_t launch(const struct group *group) {
     return ncclSuccess;
 }
 
-static ncclResult_t complete(const struct group *group) {
+// No kernel is launched unless the ranks agree on all of the group's calls.
+static ncclResult_t launch_kernels(const struct group *group) {
+    struct gpu_work *work = NULL, **end = &work;
+    for (struct batch *batch = group->batches; batch; batch = batch->next) {
+        if (!batch->gpu_work.tasks)
+            continue;
+        RETURN_IF_FAILED(batch_wait(batch));
+        *end = &batch->gpu_work;
+        end = &batch->gpu_work.next;
+    }
+    return gpu_launch(work);
+}
+
+// `outcome` is that of launching the kernels.
+static ncclResult_t complete(const struct group *group, ncclResult_t outcome) {
     // A destroyed communicator cannot be polled, so a group that destroys one always waits.
     bool waits = group->has_blocking;
     for (struct batch *batch = group->batches; batch; batch = batch->next)
         waits |= batch->destroys;
-    ncclResult_t outcome = ncclSuccess;
-    if (group->jobs)
+    if (outcome != ncclSuccess)
+        jobs_discard(group->jobs, outcome);
+    else if (group->jobs)
         outcome = waits ? jobs_run(group->jobs) : jobs_run_in_background(group->jobs);
     for (struct batch *batch = group->batches; batch; batch = batch->next) {
         ncclResult_t result = batch_wait(batch);
@@ -137,13 +152,14 @@ ncclResult_t group_end(ncclResult_t result) {
     struct group group = current;
     current = (struct group){0};
 
-    // On a GPU the call returns once the work is launched, so that is where its event ends.
+    // NCCL's call returns once the work is launched, so that is where its event ends.
     profiler_record(group.profiler, group.event, PROFILER_GROUP_END_API_START, 0);
     result = launch(&group);
+    ncclResult_t kernels = result == ncclSuccess ? launch_kernels(&group) : result;
     profiler_stop(group.profiler, group.event);
 
     if (result == ncclSuccess)
-        result = complete(&group);
+        result = complete(&group, kernels);
     else
         jobs_discard(group.jobs, result);
     while (group.batches) {

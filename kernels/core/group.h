@@ -1,5 +1,5 @@
-// The calling thread's group. Calls only queue work; the outermost end launches it all and waits.
-// A lone call is a group of its own.
+// The calling thread's group. Calls only queue work; the outermost end launches it all, and
+// waits for all but kernels. A lone call is a group of its own.
 #pragma once
 
 #include "core/job.h"

@@ -3,28 +3,44 @@
 #include "support/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct exchange {
     struct request request;
     uint64_t tag;
-    const int *ranks;
+    const int *ranks; // NULL for all
     int count;
-    struct wire_member *members;
+    uint8_t *records;
+    size_t record_bytes;
     bool *heard;
     bool sent;
 };
 
-static ncclResult_t receive(struct exchange *exchange, struct mesh *mesh, int peer,
-                            struct wire_member *members, int count) {
+static int rank_at(const struct exchange *exchange, int index) {
+    return exchange->ranks ? exchange->ranks[index] : index;
+}
+
+static ncclResult_t send_records(const struct exchange *exchange, struct mesh *mesh, int peer,
+                                 int first, int count) {
+    return mesh_send_mail(mesh, peer, exchange->tag,
+                          exchange->records + first * exchange->record_bytes,
+                          count * exchange->record_bytes);
+}
+
+static ncclResult_t receive(struct exchange *exchange, struct mesh *mesh, int peer, int first,
+                            int count) {
     struct link *link;
     RETURN_IF_FAILED(mesh_reach(mesh, peer, &link));
     struct frame *mail = frame_extract(&link->mail_in, exchange->tag);
     if (!mail && link_gone(link))
-        return FAIL(ncclRemoteError, "rank %d needs rank %d to split or shrink, but %s", mesh->rank,
-                    peer, link->loss);
+        return FAIL(ncclRemoteError, "rank %d needs rank %d to %s, but %s", mesh->rank, peer,
+                    exchange->ranks ? "split or shrink" : "set up its GPU", link->loss);
     if (!mail)
         return ncclInProgress;
-    bool valid = wire_decode_members(frame_payload(mail), mail->header.length, members, count);
+    bool valid = mail->header.length == count * exchange->record_bytes;
+    if (valid)
+        memcpy(exchange->records + first * exchange->record_bytes, frame_payload(mail),
+               mail->header.length);
     free(mail);
     return valid ? ncclSuccess
                  : FAIL(ncclRemoteError, "rank %d sent a malformed list of members", peer);
@@ -33,13 +49,13 @@ static ncclResult_t receive(struct exchange *exchange, struct mesh *mesh, int pe
 static ncclResult_t follow(struct request *request, struct proxy *proxy) {
     struct exchange *exchange = (struct exchange *)request;
     struct mesh *mesh = &proxy->mesh;
-    int leader = exchange->ranks[0];
+    int leader = rank_at(exchange, 0);
     for (int i = 0; i < exchange->count && !exchange->sent; i++)
-        if (exchange->ranks[i] == mesh->rank) {
-            RETURN_IF_FAILED(mesh_send_mail(mesh, leader, exchange->tag, &exchange->members[i], 1));
+        if (rank_at(exchange, i) == mesh->rank) {
+            RETURN_IF_FAILED(send_records(exchange, mesh, leader, i, 1));
             exchange->sent = true;
         }
-    return receive(exchange, mesh, leader, exchange->members, exchange->count);
+    return receive(exchange, mesh, leader, 0, exchange->count);
 }
 
 static ncclResult_t lead(struct request *request, struct proxy *proxy) {
@@ -49,7 +65,7 @@ static ncclResult_t lead(struct request *request, struct proxy *proxy) {
     for (int i = 1; i < exchange->count; i++) {
         if (exchange->heard[i])
             continue;
-        ncclResult_t result = receive(exchange, mesh, exchange->ranks[i], &exchange->members[i], 1);
+        ncclResult_t result = receive(exchange, mesh, rank_at(exchange, i), i, 1);
         if (result != ncclSuccess && result != ncclInProgress)
             return result;
         exchange->heard[i] = result == ncclSuccess;
@@ -59,24 +75,36 @@ static ncclResult_t lead(struct request *request, struct proxy *proxy) {
         return ncclInProgress;
 
     for (int i = 1; i < exchange->count && !exchange->sent; i++)
-        RETURN_IF_FAILED(mesh_send_mail(mesh, exchange->ranks[i], exchange->tag, exchange->members,
-                                        exchange->count));
+        RETURN_IF_FAILED(send_records(exchange, mesh, rank_at(exchange, i), 0, exchange->count));
     exchange->sent = true;
     // The caller may exit as soon as this returns.
     return mesh_mail_settled(mesh) ? ncclSuccess : ncclInProgress;
 }
 
-ncclResult_t exchange_members(struct proxy *proxy, uint64_t tag, const int *ranks, int count,
-                              struct wire_member *members) {
-    struct exchange exchange = {
-        .request.advance = ranks[0] == proxy->mesh.rank ? lead : follow,
-        .tag = tag,
-        .ranks = ranks,
-        .count = count,
-        .members = members,
-        .heard = calloc(count, sizeof(bool)),
-    };
+static ncclResult_t run(struct proxy *proxy, struct exchange exchange) {
+    exchange.request.advance = rank_at(&exchange, 0) == proxy->mesh.rank ? lead : follow;
+    exchange.heard = calloc(exchange.count, sizeof(bool));
     ncclResult_t result = exchange.heard ? proxy_run(proxy, &exchange.request) : OUT_OF_MEMORY();
     free(exchange.heard);
     return result;
+}
+
+ncclResult_t exchange_members(struct proxy *proxy, uint64_t tag, const int *ranks, int count,
+                              struct wire_member *members) {
+    uint8_t *records = calloc(count, WIRE_MEMBER_BYTES);
+    if (!records)
+        return OUT_OF_MEMORY();
+    wire_encode_members(records, members, count);
+    ncclResult_t result =
+        run(proxy, (struct exchange){.tag = tag, ranks, count, records, WIRE_MEMBER_BYTES});
+    if (result == ncclSuccess &&
+        !wire_decode_members(records, (size_t)count * WIRE_MEMBER_BYTES, members, count))
+        result = FAIL(ncclRemoteError, "a rank sent a malformed list of members");
+    free(records);
+    return result;
+}
+
+ncclResult_t exchange_records(struct proxy *proxy, uint64_t tag, void *records,
+                              size_t record_bytes) {
+    return run(proxy, (struct exchange){.tag = tag, NULL, proxy->mesh.size, records, record_bytes});
 }

@@ -1,10 +1,18 @@
-// Before a split or a shrink, the ranks that take part learn each other's colour, key and address.
-// The lowest of them collects these and hands them out.
+// The ranks that take part each give a record and get everyone's. The lowest of them collects these
+// and hands them out. Exchanges that may overlap need different tags.
 #pragma once
 
 #include "proxy/proxy.h"
 
-// `ranks` ascends and holds this rank. `members` has one entry for each: ours on entry, all on
-// return. Exchanges that may overlap need different tags.
+enum {
+    EXCHANGE_TAG_GPU = 16 // and the next few. Splits use hashes.
+};
+
+// Before a split or a shrink. `ranks` ascends and holds this rank. `members` has one entry for
+// each: ours on entry, all on return.
 ncclResult_t exchange_members(struct proxy *proxy, uint64_t tag, const int *ranks, int count,
                               struct wire_member *members);
+
+// The same among all ranks, with records that travel as they are.
+ncclResult_t exchange_records(struct proxy *proxy, uint64_t tag, void *records,
+                              size_t record_bytes);

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-// Exchanges use hashes as their tags.
+// Exchanges use other tags.
 enum {
     TAG_REPORT = 1,
     TAG_RELEASE = 2,

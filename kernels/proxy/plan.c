@@ -29,7 +29,9 @@ static ncclResult_t count_steps(struct task *task, const struct peers *peers, bo
 }
 
 static ncclResult_t begin_task(struct task *task, struct proxy *proxy) {
-    if (task->whole) // which comes earlier in the plan, and does the asking
+    if (task->skips_proxy)
+        task->check.cleared = true;
+    else if (task->whole) // which comes earlier in the plan, and does the asking
         task->check = (struct check){task->whole->check.signature, .cleared = true};
     else
         checker_sign(&proxy->checker, &proxy->mesh, &task->operation, &task->check);

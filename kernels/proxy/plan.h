@@ -1,5 +1,6 @@
 // One group's operations on one communicator. Plans run one after another. Within one, collectives
-// run in call order, and then all sends and receives run together.
+// run in call order, and then all sends and receives run together. A task for the GPU has no moves,
+// and is here only to be compared.
 #pragma once
 
 #include "proxy/transfer.h"
@@ -8,7 +9,8 @@ struct task {
     struct task *next;
     struct operation operation;
     const struct operation *own_send; // what a receive from oneself is paired with
-    const struct task *whole;         // that it is a part of
+    struct task *whole;               // that it is a part of
+    bool skips_proxy;                 // it is for the GPU, and is compared elsewhere or not at all
     struct check check;
     struct program program;
     size_t next_move;
@@ -18,6 +20,7 @@ struct task {
     int mask; // the profiler's, as it was at the call
     void *call_event;
     void *event;
+    void *part_event; // of a whole's first part
 };
 
 struct plan {

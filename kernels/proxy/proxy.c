@@ -69,6 +69,9 @@ static ncclResult_t advance_all(struct proxy *proxy) {
     do {
         proxy->progressed = false;
         compare_calls(proxy); // a peer's last word comes before its loss
+        struct proxy_watcher *watcher = proxy->watcher;
+        if (watcher)
+            RETURN_IF_FAILED(watcher->serve(watcher));
         for (struct request **place = &proxy->active; *place;) {
             struct request *request = *place;
             ncclResult_t result = request->advance(request, proxy);
@@ -86,6 +89,13 @@ static ncclResult_t advance_all(struct proxy *proxy) {
     return ncclSuccess;
 }
 
+static int timeout_ms(struct proxy *proxy) {
+    struct proxy_watcher *watcher = proxy->watcher;
+    int own = checker_timeout_ms(&proxy->checker);
+    int other = watcher ? watcher->timeout_ms(watcher) : -1;
+    return own < 0 || (other >= 0 && other < own) ? other : own;
+}
+
 static void *serve(void *argument) {
     struct proxy *proxy = argument;
     ncclResult_t result = ncclSuccess;
@@ -93,8 +103,7 @@ static void *serve(void *argument) {
     while (result == ncclSuccess && (!woken || collect_requests(proxy))) {
         result = advance_all(proxy);
         if (result == ncclSuccess)
-            result = mesh_wait(&proxy->mesh, proxy->wake_fd, checker_timeout_ms(&proxy->checker),
-                               &woken);
+            result = mesh_wait(&proxy->mesh, proxy->wake_fd, timeout_ms(proxy), &woken);
     }
     if (result != ncclSuccess) {
         // Nobody serves the sockets from here on, so let the peers know.
@@ -103,6 +112,9 @@ static void *serve(void *argument) {
         collect_requests(proxy);
         mesh_close(&proxy->mesh);
     }
+    struct proxy_watcher *watcher = proxy->watcher;
+    if (watcher)
+        watcher->stop(watcher);
     while (proxy->active)
         finish(proxy, &proxy->active, result == ncclSuccess ? ncclInternalError : result);
     return NULL;
@@ -115,6 +127,11 @@ ncclResult_t proxy_start(struct proxy *proxy) {
     RETURN_IF_FAILED(system_start_thread(&proxy->thread, "ref-proxy", serve, proxy));
     proxy->running = true;
     return ncclSuccess;
+}
+
+void proxy_watch(struct proxy *proxy, struct proxy_watcher *watcher) {
+    proxy->watcher = watcher;
+    eventfd_write(proxy->wake_fd, 1);
 }
 
 void proxy_stop(struct proxy *proxy) {

@@ -17,9 +17,17 @@ struct request {
     ncclResult_t result;
 };
 
+// Something that cannot wake the proxy thread, which so has to keep looking at it.
+struct proxy_watcher {
+    ncclResult_t (*serve)(struct proxy_watcher *watcher);
+    int (*timeout_ms)(struct proxy_watcher *watcher);
+    void (*stop)(struct proxy_watcher *watcher); // the thread is ending
+};
+
 struct proxy {
     struct mesh mesh;
     struct profiler profiler;
+    struct proxy_watcher *_Atomic watcher;
 
     // The first failure, for ncclCommGetAsyncError. No data moves after it.
     _Atomic ncclResult_t error;
@@ -51,6 +59,8 @@ ncclResult_t proxy_init(struct proxy *proxy);
 void proxy_destroy(struct proxy *proxy);
 
 ncclResult_t proxy_start(struct proxy *proxy);
+
+void proxy_watch(struct proxy *proxy, struct proxy_watcher *watcher);
 
 // Ends all requests, now and later, with ncclInternalError. Before the thread starts, it leaves
 // `wake_fd` readable.

@@ -226,6 +226,17 @@ static void tell_peers(const struct checker *checker, struct mesh *mesh) {
             tell(checker, mesh, link->peer);
 }
 
+void checker_announce(struct checker *checker, struct mesh *mesh,
+                      const struct disagreement *dispute) {
+    if (!checker->peers || checker->state >= DISPUTE_TOLD)
+        return;
+    struct link *link;
+    mesh_reach(mesh, dispute->odd.rank, &link);
+    checker->dispute = *dispute;
+    checker->state = DISPUTE_RAISED;
+    tell_peers(checker, mesh);
+}
+
 // With three sides, each rank's message should have its own.
 static ncclResult_t raise_dispute(struct checker *checker) {
     struct disagreement dispute = checker->dispute;

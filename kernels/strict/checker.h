@@ -60,6 +60,9 @@ bool checker_clears(struct checker *checker, struct mesh *mesh, struct check *ch
 // Whether a step with this signature may be used. If not, a dispute has begun.
 bool checker_accepts(struct checker *checker, const struct check *check,
                      const struct signature *sent);
+// Tells the peers of a dispute that a kernel has found, and that has failed this rank already.
+void checker_announce(struct checker *checker, struct mesh *mesh,
+                      const struct disagreement *dispute);
 // No data moves while a dispute about a call of this rank's is being settled.
 bool checker_holds(const struct checker *checker);
 

@@ -19,6 +19,7 @@ struct signature signature_of(const struct operation *operation, int rank, uint6
         .function = operation->function,
         .type = operation->type,
         .reduction = reduction->premultiplied ? SIGNATURE_PREMULTIPLIED : reduction->op,
+        .on_gpu = operation->on_gpu,
     };
 }
 
@@ -34,7 +35,7 @@ static const char *role_of_peer(enum function function) {
     }
 }
 
-static struct words describe(const struct signature *call) {
+static struct words describe(const struct signature *call, bool with_memory) {
     static const char *const reductions[] = {"ncclSum", "ncclProd", "ncclMax",
                                              "ncclMin", "ncclAvg",  "PreMulSum"};
     bool reduces = operation_reduces(&(struct operation){call->function});
@@ -45,25 +46,48 @@ static struct words describe(const struct signature *call) {
     if (role)
         snprintf(peer, sizeof peer, ", %s %d", role, call->peer);
     struct words words;
-    snprintf(words.text, sizeof words.text, "%s%s (%" PRIu64 " x %s%s%s%s)",
+    snprintf(words.text, sizeof words.text, "%s%s (%" PRIu64 " x %s%s%s%s)%s",
              operation_function_name(call->function), number, call->count,
              call->type == ncclUint8 ? "ncclUint8" : operation_type_name(call->type),
-             reduces ? ", " : "", reduces ? reductions[call->reduction] : "", peer);
+             reduces ? ", " : "", reduces ? reductions[call->reduction] : "", peer,
+             !with_memory   ? ""
+             : call->on_gpu ? " on GPU memory"
+                            : " on host memory");
     return words;
+}
+
+struct disagreement disagreement_find(const struct signature *(*call_of)(const void *calls, int i),
+                                      const void *calls, int count) {
+    struct disagreement sides = {0};
+    for (int i = 0; i < count - sides.usual_ranks; i++) {
+        const struct signature *call = call_of(calls, i), *other;
+        int votes = 0;
+        for (int later = i; call && later < count; later++)
+            votes += (other = call_of(calls, later)) && !signature_compare(call, other);
+        if (votes > sides.usual_ranks)
+            sides = (struct disagreement){.usual = *call, .usual_ranks = votes};
+    }
+    for (int i = count - 1; i >= 0; i--) {
+        const struct signature *call = call_of(calls, i);
+        if (call && signature_compare(call, &sides.usual))
+            sides.odd = *call;
+    }
+    return sides;
 }
 
 ncclResult_t disagreement_fail(const struct disagreement *disagreement) {
     static const char *const subjects[] = {
-        [DIFFERS_IN_NOTHING] = "call",       [DIFFERS_IN_OPERATION] = "operation",
-        [DIFFERS_IN_NUMBER] = "sequence",    [DIFFERS_IN_COUNT] = "count",
-        [DIFFERS_IN_TYPE] = "data type",     [DIFFERS_IN_ROOT] = "root",
-        [DIFFERS_IN_REDUCTION] = "reduction"};
+        [DIFFERS_IN_NOTHING] = "call",        [DIFFERS_IN_OPERATION] = "operation",
+        [DIFFERS_IN_NUMBER] = "sequence",     [DIFFERS_IN_COUNT] = "count",
+        [DIFFERS_IN_TYPE] = "data type",      [DIFFERS_IN_ROOT] = "root",
+        [DIFFERS_IN_REDUCTION] = "reduction", [DIFFERS_IN_MEMORY] = "kind of memory"};
     const struct signature *usual = &disagreement->usual, *odd = &disagreement->odd;
+    bool by_memory = usual->on_gpu != odd->on_gpu;
     char others[32] = "";
     if (disagreement->usual_ranks > 1)
         snprintf(others, sizeof others, " and %d more", disagreement->usual_ranks - 1);
     return FAIL(ncclInvalidUsage,
                 "the ranks disagree on the %s: rank %d called %s, but rank %d%s called %s",
-                subjects[signature_compare(usual, odd)], odd->rank, describe(odd).text, usual->rank,
-                others, describe(usual).text);
+                subjects[signature_compare(usual, odd)], odd->rank, describe(odd, by_memory).text,
+                usual->rank, others, describe(usual, by_memory).text);
 }

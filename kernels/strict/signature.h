@@ -4,6 +4,12 @@
 
 #include "algorithms/operation.h"
 
+#ifdef __CUDACC__
+#define HOST_AND_GPU static inline __host__ __device__
+#else
+#define HOST_AND_GPU static inline
+#endif
+
 enum {
     SIGNATURE_PREMULTIPLIED = ncclNumOps, // its scalar may differ from rank to rank
 };
@@ -14,6 +20,7 @@ struct signature {
     int32_t rank; // the caller
     int32_t peer; // or root, or 0
     uint8_t function, type, reduction;
+    bool on_gpu;
 };
 
 enum difference {
@@ -24,6 +31,7 @@ enum difference {
     DIFFERS_IN_TYPE,
     DIFFERS_IN_ROOT,
     DIFFERS_IN_REDUCTION,
+    DIFFERS_IN_MEMORY,
 };
 
 struct disagreement {
@@ -31,13 +39,13 @@ struct disagreement {
     int usual_ranks; // how many are known to have made the usual call
 };
 
-static inline bool signature_is_p2p(const struct signature *call) {
+HOST_AND_GPU bool signature_is_p2p(const struct signature *call) {
     return call->function == FUNCTION_SEND || call->function == FUNCTION_RECV;
 }
 
 // Of two ranks' collectives, or of a send and its receive.
-static inline enum difference signature_compare(const struct signature *a,
-                                                const struct signature *b) {
+HOST_AND_GPU enum difference signature_compare(const struct signature *a,
+                                               const struct signature *b) {
     bool pair = signature_is_p2p(a) && signature_is_p2p(b);
     if (!pair && a->function != b->function)
         return DIFFERS_IN_OPERATION;
@@ -49,10 +57,17 @@ static inline enum difference signature_compare(const struct signature *a,
         return DIFFERS_IN_TYPE;
     if (!pair && a->peer != b->peer)
         return DIFFERS_IN_ROOT;
-    return a->reduction != b->reduction ? DIFFERS_IN_REDUCTION : DIFFERS_IN_NOTHING;
+    if (a->reduction != b->reduction)
+        return DIFFERS_IN_REDUCTION;
+    return a->on_gpu != b->on_gpu ? DIFFERS_IN_MEMORY : DIFFERS_IN_NOTHING;
 }
 
 struct signature signature_of(const struct operation *operation, int rank, uint64_t number);
+
+// The usual call is that of the most ranks, and among equals that of the first. `call_of` gives
+// NULL for a rank that has not called.
+struct disagreement disagreement_find(const struct signature *(*call_of)(const void *calls, int i),
+                                      const void *calls, int count);
 
 // Records the disagreement for ncclGetLastError, and yields ncclInvalidUsage.
 ncclResult_t disagreement_fail(const struct disagreement *disagreement);

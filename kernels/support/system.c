@@ -4,8 +4,10 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,6 +34,20 @@ uint64_t system_host_id(void) {
         name = host;
     }
     return system_hash(0, name, strlen(name));
+}
+
+uint64_t system_machine_id(void) {
+    char boot[64] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    size_t length = file ? fread(boot, 1, sizeof boot, file) : 0;
+    if (file)
+        fclose(file);
+    return length ? system_hash(0, boot, length) : system_host_id();
+}
+
+// The kernel gives each program 16 random bytes, which a forked child shares.
+uint64_t system_process_id(void) {
+    return system_hash(getpid(), (const void *)getauxval(AT_RANDOM), 16);
 }
 
 bool system_can_read(const void *address) {

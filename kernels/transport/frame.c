@@ -23,10 +23,9 @@ struct frame *frame_create_hello(const struct wire_hello *hello) {
     return frame;
 }
 
-struct frame *frame_create_members(enum wire_kind kind, uint64_t tag,
-                                   const struct wire_member *members, int count) {
+struct frame *frame_create_welcome(const struct wire_member *members, int count) {
     struct frame *frame = frame_create(
-        (struct wire_header){.kind = kind, .length = count * WIRE_MEMBER_BYTES, .value = tag});
+        (struct wire_header){.kind = WIRE_WELCOME, .length = count * WIRE_MEMBER_BYTES});
     if (frame)
         wire_encode_members(frame_payload(frame), members, count);
     return frame;

@@ -37,8 +37,7 @@ enum frame_status {
 // These return NULL when out of memory. Release a frame with free().
 struct frame *frame_create(struct wire_header header);
 struct frame *frame_create_hello(const struct wire_hello *hello);
-struct frame *frame_create_members(enum wire_kind kind, uint64_t tag,
-                                   const struct wire_member *members, int count);
+struct frame *frame_create_welcome(const struct wire_member *members, int count);
 
 static inline uint8_t *frame_payload(struct frame *frame) {
     return frame->bytes + WIRE_HEADER_BYTES;

@@ -73,13 +73,16 @@ ncclResult_t mesh_reach(struct mesh *mesh, int peer, struct link **link) {
     return link_connect(*link, &mesh->members[peer].address, &hello);
 }
 
-ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag,
-                            const struct wire_member *members, int count) {
+ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag, const void *bytes,
+                            size_t length) {
     struct link *link;
     RETURN_IF_FAILED(mesh_reach(mesh, peer, &link));
-    struct frame *frame = frame_create_members(WIRE_MAIL, tag, members, count);
+    struct frame *frame =
+        frame_create((struct wire_header){.kind = WIRE_MAIL, .length = length, .value = tag});
     if (!frame)
         return OUT_OF_MEMORY();
+    if (length > 0)
+        memcpy(frame_payload(frame), bytes, length);
     frame_push(&link->mail_out, frame);
     return ncclSuccess;
 }

@@ -26,8 +26,8 @@ void mesh_close(struct mesh *mesh);
 ncclResult_t mesh_reach(struct mesh *mesh, int peer, struct link **link);
 
 // Queues a short message outside the lanes, which no window holds back.
-ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag,
-                            const struct wire_member *members, int count);
+ncclResult_t mesh_send_mail(struct mesh *mesh, int peer, uint64_t tag, const void *bytes,
+                            size_t length);
 bool mesh_mail_settled(const struct mesh *mesh);
 
 // The same for strict checking, which must not fail a call that would work without it. Takes over

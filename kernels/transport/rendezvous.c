@@ -91,8 +91,7 @@ static void admit(void *owner, int fd, const struct wire_hello *hello) {
 }
 
 static void introduce_members(struct rendezvous *rendezvous) {
-    struct frame *frame =
-        frame_create_members(WIRE_WELCOME, 0, rendezvous->members, rendezvous->size);
+    struct frame *frame = frame_create_welcome(rendezvous->members, rendezvous->size);
     if (!frame)
         return;
     // The ranks of this process hear last: once they return it may exit, and this thread with it.

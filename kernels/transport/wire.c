@@ -64,22 +64,25 @@ static void put_signature(uint8_t **cursor, const struct signature *call) {
     put(cursor, (uint32_t)call->peer, 4);
     put(cursor, call->function, 2);
     put(cursor, call->type, 2);
-    put(cursor, call->reduction, 4);
+    put(cursor, call->reduction, 2);
+    put(cursor, call->on_gpu, 2);
 }
 
 static bool take_signature(const uint8_t **cursor, struct signature *call) {
     uint64_t number = take(cursor, 8), count = take(cursor, 8);
     uint64_t rank = take(cursor, 4), peer = take(cursor, 4);
-    uint64_t function = take(cursor, 2), type = take(cursor, 2), reduction = take(cursor, 4);
+    uint64_t function = take(cursor, 2), type = take(cursor, 2), reduction = take(cursor, 2);
+    uint64_t on_gpu = take(cursor, 2);
     *call = (struct signature){number,
                                count,
                                (int32_t)rank,
                                (int32_t)peer,
                                (uint8_t)function,
                                (uint8_t)type,
-                               (uint8_t)reduction};
+                               (uint8_t)reduction,
+                               on_gpu};
     return rank < WIRE_MAX_RANKS && peer < WIRE_MAX_RANKS && function < FUNCTION_COUNT &&
-           type < ncclNumTypes && reduction <= SIGNATURE_PREMULTIPLIED;
+           type < ncclNumTypes && reduction <= SIGNATURE_PREMULTIPLIED && on_gpu <= 1;
 }
 
 void wire_encode_header(uint8_t bytes[WIRE_HEADER_BYTES], const struct wire_header *header) {
@@ -121,7 +124,7 @@ void wire_encode_members(uint8_t *bytes, const struct wire_member *members, int 
         put(&bytes, members[i].host, 8);
         put(&bytes, (uint32_t)members[i].color, 4);
         put(&bytes, (uint32_t)members[i].key, 4);
-        put(&bytes, members[i].strict, 1);
+        put(&bytes, members[i].strict | members[i].has_gpu << 1, 1);
     }
 }
 
@@ -136,7 +139,9 @@ bool wire_decode_members(const uint8_t *bytes, size_t length, struct wire_member
         members[i].host = take(&bytes, 8);
         members[i].color = (int32_t)take(&bytes, 4);
         members[i].key = (int32_t)take(&bytes, 4);
-        members[i].strict = take(&bytes, 1);
+        uint64_t flags = take(&bytes, 1);
+        members[i].strict = flags & 1;
+        members[i].has_gpu = flags & 2;
     }
     return true;
 }

@@ -25,6 +25,8 @@ enum {
 enum wire_lane {
     LANE_COLLECTIVE,
     LANE_P2P,
+    LANE_GPU_COLLECTIVE,
+    LANE_GPU_P2P,
     LANE_COUNT,
 };
 
@@ -71,7 +73,7 @@ struct wire_member {
     uint64_t host;
     int32_t color;
     int32_t key;
-    bool strict;
+    bool strict, has_gpu;
 };
 
 struct wire_hello {

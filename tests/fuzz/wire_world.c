@@ -111,8 +111,7 @@ static void send_any_frame(int fd) {
 
 static void welcome(int fd) {
     static const struct wire_member members[WORLD_RANKS] = {{{4}}, {{6}}, {{4}}, {{4}}};
-    send_frame(fd,
-               frame_create_members(WIRE_WELCOME, 0, members, world_take(1) % (WORLD_RANKS + 1)));
+    send_frame(fd, frame_create_welcome(members, world_take(1) % (WORLD_RANKS + 1)));
 }
 
 // With two ranks, or one call on all, this makes a conversation that is nearly right.

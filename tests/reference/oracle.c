@@ -101,7 +101,7 @@ uint64_t oracle_input(ncclDataType_t type, int rank, size_t index) {
                                 : wrap(type, random_bits(rank, index));
 }
 
-static double float_result(ncclRedOp_t op, int ranks, size_t index) {
+static double float_result(ncclDataType_t type, ncclRedOp_t op, int ranks, size_t index) {
     double result = float_input(0, index);
     for (int rank = 1; rank < ranks; rank++) {
         double input = float_input(rank, index);
@@ -109,6 +109,7 @@ static double float_result(ncclRedOp_t op, int ranks, size_t index) {
                  : op == ncclMax ? fmax(result, input)
                  : op == ncclMin ? fmin(result, input)
                                  : result + input;
+        result = type == ncclFloat64 ? result : (float)result;
     }
     return op == ncclAvg ? result / ranks : op == ORACLE_PREMUL_SUM ? 3 * result : result;
 }
@@ -129,6 +130,6 @@ static uint64_t integer_result(ncclDataType_t type, ncclRedOp_t op, int ranks, s
 }
 
 uint64_t oracle_result(ncclDataType_t type, ncclRedOp_t op, int ranks, size_t index) {
-    return types[type].is_float ? oracle_round(type, float_result(op, ranks, index))
+    return types[type].is_float ? oracle_round(type, float_result(type, op, ranks, index))
                                 : wrap(type, integer_result(type, op, ranks, index));
 }

@@ -13,7 +13,7 @@ size_t oracle_size(ncclDataType_t type);
 uint64_t oracle_scalar(ncclDataType_t type);
 
 // Floating-point inputs are chosen so that 8 of them add and multiply exactly in 32 bits, in any
-// order, but not in the narrower types.
+// order, but not in the narrower types. Products of more are rounded in rank order.
 uint64_t oracle_input(ncclDataType_t type, int rank, size_t index);
 uint64_t oracle_result(ncclDataType_t type, ncclRedOp_t op, int ranks, size_t index);
 

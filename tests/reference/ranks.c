@@ -71,6 +71,7 @@ static bool reap(pid_t *pids, int size) {
 static void run(int size, bool with_comm, bool strict, rank_body *body) {
     assert_true(size <= MAX_RANKS);
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
     setenv("HANGAR_STRICT", strict ? "1" : "0", 1);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(shared != MAP_FAILED);

@@ -1,126 +1,16 @@
 // Every operation gives the oracle's bits, and writes nowhere else.
-#include "oracle.h"
 #include "ranks.h"
 #include "testing.h"
+#include "trial.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    GUARD_BYTES = 33, // odd, so that the buffers are not aligned
-    FILLER = 0xa5,
-};
-
-enum collective {
-    ALL_REDUCE,
-    REDUCE,
-    REDUCE_SCATTER,
-    BROADCAST,
-    ALL_GATHER,
-    GATHER,
-    SCATTER,
-    ALL_TO_ALL,
-    COLLECTIVES,
-};
-
-struct trial {
-    enum collective collective;
-    ncclDataType_t type;
-    ncclRedOp_t op;
-    size_t count;
-    int root;
-    bool in_place;
-};
-
-static size_t send_blocks(const struct trial *trial, const struct rank *self) {
-    enum collective c = trial->collective;
-    if ((c == BROADCAST || c == SCATTER) && self->rank != trial->root)
-        return 0;
-    return c == REDUCE_SCATTER || c == SCATTER || c == ALL_TO_ALL ? self->size : 1;
-}
-
-static size_t recv_blocks(const struct trial *trial, const struct rank *self) {
-    enum collective c = trial->collective;
-    if ((c == REDUCE || c == GATHER) && self->rank != trial->root)
-        return 0;
-    return c == ALL_GATHER || c == GATHER || c == ALL_TO_ALL ? self->size : 1;
-}
-
-static uint64_t expected(const struct trial *trial, const struct rank *self, size_t index) {
-    size_t own = self->rank * trial->count;
-    int block = (int)(index / trial->count);
-    switch (trial->collective) {
-    case ALL_REDUCE:
-    case REDUCE: return oracle_result(trial->type, trial->op, self->size, index);
-    case REDUCE_SCATTER: return oracle_result(trial->type, trial->op, self->size, own + index);
-    case BROADCAST: return oracle_input(trial->type, trial->root, index);
-    case SCATTER: return oracle_input(trial->type, trial->root, own + index);
-    case ALL_TO_ALL: return oracle_input(trial->type, block, own + index % trial->count);
-    default: return oracle_input(trial->type, block, index % trial->count);
-    }
-}
-
-static ncclResult_t issue(const struct trial *trial, ncclRedOp_t op, const void *send, void *recv,
-                          ncclComm_t comm) {
-    size_t count = trial->count;
-    ncclDataType_t type = trial->type;
-    switch (trial->collective) {
-    case ALL_REDUCE: return ncclAllReduce(send, recv, count, type, op, comm, NULL);
-    case REDUCE: return ncclReduce(send, recv, count, type, op, trial->root, comm, NULL);
-    case REDUCE_SCATTER: return ncclReduceScatter(send, recv, count, type, op, comm, NULL);
-    case BROADCAST:
-        return trial->in_place ? ncclBcast(recv, count, type, trial->root, comm, NULL)
-                               : ncclBroadcast(send, recv, count, type, trial->root, comm, NULL);
-    case ALL_GATHER: return ncclAllGather(send, recv, count, type, comm, NULL);
-    case GATHER: return ncclGather(send, recv, count, type, trial->root, comm, NULL);
-    case SCATTER: return ncclScatter(send, recv, count, type, trial->root, comm, NULL);
-    default: return ncclAlltoAll(send, recv, count, type, comm, NULL);
-    }
-}
-
 static void run_trial(const struct trial *trial, const struct rank *self) {
-    size_t size = oracle_size(trial->type);
-    size_t block = trial->count * size;
-    size_t sends = send_blocks(trial, self);
-    size_t recvs = recv_blocks(trial, self);
-    size_t send_at = GUARD_BYTES;
-    size_t recv_at = GUARD_BYTES;
-    if (!trial->in_place)
-        recv_at += sends * block + GUARD_BYTES;
-    else if (sends > 1)
-        recv_at += self->rank * block;
-    else if (recvs > 1)
-        send_at += self->rank * block;
-
-    size_t total = (sends + recvs) * block + 3 * (size_t)GUARD_BYTES;
-    char *memory = malloc(2 * total);
-    CHECK(memory);
-    char *wanted = memory + total;
-    memset(memory, FILLER, total);
-    for (size_t i = 0; i < sends * trial->count; i++)
-        memcpy(memory + send_at + i * size, &(uint64_t){oracle_input(trial->type, self->rank, i)},
-               size);
-    memcpy(wanted, memory, total);
-    for (size_t i = 0; i < recvs * trial->count; i++)
-        memcpy(wanted + recv_at + i * size, &(uint64_t){expected(trial, self, i)}, size);
-
-    ncclRedOp_t op = trial->op;
-    if (op == ORACLE_PREMUL_SUM)
-        OK(ncclRedOpCreatePreMulSum(&op, &(uint64_t){oracle_scalar(trial->type)}, trial->type,
-                                    ncclScalarHostImmediate, self->comm));
-    OK(issue(trial, op, sends ? memory + send_at : NULL, recvs ? memory + recv_at : NULL,
-             self->comm));
-    if (trial->op == ORACLE_PREMUL_SUM)
-        OK(ncclRedOpDestroy(op, self->comm));
-
-    bool correct = memcmp(memory, wanted, total) == 0;
-    if (!correct)
-        fprintf(stderr, "collective %d, type %d, op %d, count %zu, root %d, in place %d\n",
-                trial->collective, trial->type, trial->op, trial->count, trial->root,
-                trial->in_place);
-    CHECK(correct);
-    free(memory);
+    struct image image = trial_image(trial, self->rank, self->size);
+    OK(trial_issue(trial, &image, image.before, self->comm, NULL));
+    CHECK(trial_passed(trial, &image, image.before));
+    free(image.before);
 }
 
 static void try_collectives(const struct rank *self, ncclDataType_t type, ncclRedOp_t op,

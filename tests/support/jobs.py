@@ -124,6 +124,7 @@ class JobTest(unittest.TestCase):
             "HANGAR_RING_DIR": self.ring_folder,
             "HANGAR_TIMEOUT": TIMEOUT_S,
             "NCCL_SOCKET_IFNAME": "lo",
+            "CUDA_VISIBLE_DEVICES": "",
             "TMPDIR": self.folder,
         }
         self.processes: list[Process] = []

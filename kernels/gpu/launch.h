@@ -1,0 +1,19 @@
+// The GPU's part of a group. As on the CPU, collectives run in call order, and then all sends and
+// receives together.
+#pragma once
+
+#include "gpu/gpu.h"
+#include "proxy/plan.h"
+
+// One rank's tasks.
+struct gpu_work {
+    struct gpu_work *next;
+    struct gpu *gpu;
+    struct task *tasks;
+};
+
+// Checks what it can alone, and marks the tasks that the proxy need not compare.
+ncclResult_t gpu_prepare(struct gpu *gpu, struct task *tasks);
+
+// Call when the proxy has compared the rest. Empties the list.
+ncclResult_t gpu_launch(struct gpu_work *work);

@@ -1,0 +1,14 @@
+// Whose memory a caller's pointer is.
+#pragma once
+
+#include "gpu/driver.h"
+
+enum memory {
+    MEMORY_UNKNOWN, // to CUDA: ordinary host memory, or none
+    MEMORY_PINNED,  // the CPU and the GPU can both use it
+    MEMORY_GPU,
+    MEMORY_TOO_SHORT, // it begins in GPU memory, and runs past the end
+};
+
+// The driver must be loaded. Nothing is remembered, since an address may be freed and used again.
+enum memory memory_of(const void *address, size_t bytes);

@@ -1,0 +1,43 @@
+#include "gpu/select.h"
+
+#include "support/system.h"
+
+enum {
+    DIRECT_BLOCKS_PER_MULTIPROCESSOR = 16
+};
+
+static bool fits_packets(const struct gpu *gpu, enum function function, size_t bytes) {
+    bool all_hear_from_all = function == FUNCTION_ALL_REDUCE || function == FUNCTION_ALL_GATHER ||
+                             function == FUNCTION_REDUCE_SCATTER || function == FUNCTION_ALL_TO_ALL;
+    return all_hear_from_all && bytes <= gpu->topology.packet_bytes;
+}
+
+// It would overwrite blocks that it has yet to read.
+static bool exchanges_in_place(struct seat *const *seats, int count) {
+    for (int i = 0; i < count && seats[0]->call.function == FUNCTION_ALL_TO_ALL; i++)
+        if (seats[i]->task->operation.send == seats[i]->task->operation.recv)
+            return true;
+    return false;
+}
+
+struct choice select_kernel(struct seat *const *seats, int count, const struct gpu_call *call) {
+    const struct gpu *gpu = seats[0]->gpu;
+    enum function function = call->signature.function;
+    if (count == gpu->size && !exchanges_in_place(seats, count)) {
+        size_t needed = gpu_divide_up(call->bytes, (uint64_t)GPU_THREADS * GPU_UNIT_BYTES);
+        size_t most = (size_t)gpu->context->multiprocessors * DIRECT_BLOCKS_PER_MULTIPROCESSOR;
+        return (struct choice){count <= GPU_FEW_RANKS ? KERNEL_DIRECT_FEW : KERNEL_DIRECT,
+                               smaller(needed, most), function == FUNCTION_ALL_REDUCE ? 1 : count};
+    }
+    if (fits_packets(gpu, function, call->bytes))
+        return (struct choice){KERNEL_PACKETS, count, 1, true};
+    size_t pieces = gpu_divide_up(gpu_block_bytes(call), gpu->topology.slot_bytes);
+    return (struct choice){KERNEL_STAGED, count, smaller(pieces, gpu->topology.channels), true};
+}
+
+void select_describe(const struct gpu *gpu, const struct operation *operation,
+                     struct program *program) {
+    program->algorithm = "ALLPAIRS";
+    program->protocol =
+        fits_packets(gpu, operation->function, operation_bytes(operation)) ? "LL" : "SIMPLE";
+}

@@ -1,0 +1,195 @@
+// Device memory is a memory file, which another process can map. EMULATED_GPU_NO_IPC refuses that,
+// except on a fabric.
+#include "emulator.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fcntl.h>
+#include <map>
+#include <mutex>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace {
+
+constexpr size_t GRANULE = 2 << 20;
+
+struct Mapping {
+    size_t bytes;
+    int type;
+    int file;
+};
+
+std::mutex lock;
+auto &mappings = *new std::map<uintptr_t, Mapping>;
+
+int remember(void *address, Mapping mapping) {
+    std::lock_guard<std::mutex> guard(lock);
+    mappings[uintptr_t(address)] = mapping;
+    return DRIVER_OK;
+}
+
+// As on a GPU, giving memory back waits for all kernels.
+int forget(void *address, bool waits) {
+    if (waits)
+        wait_for_all_streams();
+    std::lock_guard<std::mutex> guard(lock);
+    auto found = mappings.find(uintptr_t(address));
+    if (found == mappings.end())
+        return INVALID_VALUE;
+    if (found->second.file >= 0) {
+        munmap(address, found->second.bytes);
+        close(found->second.file);
+    }
+    mappings.erase(found);
+    return DRIVER_OK;
+}
+
+// New memory holds what would pass for the first step of a pipe, or the first call's packets.
+int create_file(size_t bytes) {
+    int file = memfd_create("emulated-gpu", MFD_CLOEXEC);
+    uint64_t junk[8192];
+    for (size_t i = 0; i < sizeof junk / sizeof *junk; i++)
+        junk[i] = i % 16 ? 0x100000001 : 1;
+    for (size_t at = 0; at < bytes; at += sizeof junk)
+        if (write(file, junk, sizeof junk) < 0)
+            abort();
+    return file;
+}
+
+int map_file(void **address, int file, size_t bytes) {
+    *address = mmap(*address, bytes, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | (*address ? MAP_FIXED : 0), file, 0);
+    return *address == MAP_FAILED ? INVALID_VALUE
+                                  : remember(*address, {bytes, DRIVER_MEMORY_DEVICE, file});
+}
+
+int export_file(void *handle, int file) {
+    snprintf(static_cast<char *>(handle), sizeof(driver_handle), "/proc/%d/fd/%d", getpid(), file);
+    return DRIVER_OK;
+}
+
+int import_file(const void *handle) {
+    return open(static_cast<const char *>(handle), O_RDWR | O_CLOEXEC);
+}
+
+} // namespace
+
+int cuMemAlloc_v2(void **address, size_t bytes) {
+    *address = nullptr;
+    return has_context() ? map_file(address, create_file(bytes), bytes) : INVALID_CONTEXT;
+}
+
+int cuMemFree_v2(void *address) {
+    return forget(address, true);
+}
+
+int cuMemHostRegister_v2(void *memory, size_t bytes, unsigned) {
+    return has_context() ? remember(memory, {bytes, DRIVER_MEMORY_HOST, -1}) : INVALID_CONTEXT;
+}
+
+int cuMemHostUnregister(void *memory) {
+    return forget(memory, true);
+}
+
+int cuMemHostGetDevicePointer_v2(void **address, void *memory, unsigned) {
+    *address = memory;
+    return DRIVER_OK;
+}
+
+int cuMemsetD8Async(void *address, unsigned char value, size_t bytes, void *stream) {
+    return enqueue(stream, [=] { memset(address, value, bytes); });
+}
+
+int cuMemcpyAsync(void *target, const void *source, size_t bytes, void *stream) {
+    return enqueue(stream, [=] { memmove(target, source, bytes); });
+}
+
+int cuMemcpyHtoDAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
+    return cuMemcpyAsync(target, source, bytes, stream);
+}
+
+int cuPointerGetAttributes(unsigned count, int *which, void **values, const void *address) {
+    std::lock_guard<std::mutex> guard(lock);
+    auto after = mappings.upper_bound(uintptr_t(address));
+    if (after == mappings.begin())
+        return DRIVER_OK;
+    auto [start, mapping] = *--after;
+    for (unsigned i = 0; i < count && uintptr_t(address) < start + mapping.bytes; i++) {
+        if (which[i] == DRIVER_POINTER_MEMORY_TYPE)
+            *static_cast<unsigned *>(values[i]) = mapping.type;
+        else if (which[i] == DRIVER_POINTER_RANGE_START)
+            *static_cast<uintptr_t *>(values[i]) = start;
+        else if (which[i] == DRIVER_POINTER_RANGE_SIZE)
+            *static_cast<size_t *>(values[i]) = mapping.bytes;
+    }
+    return DRIVER_OK;
+}
+
+int cuIpcGetMemHandle(driver_handle *handle, void *address) {
+    std::lock_guard<std::mutex> guard(lock);
+    return export_file(handle, mappings.at(uintptr_t(address)).file);
+}
+
+int cuIpcOpenMemHandle_v2(void **address, driver_handle handle, unsigned) {
+    int file = getenv("EMULATED_GPU_NO_IPC") ? -1 : import_file(&handle);
+    struct stat status;
+    *address = nullptr;
+    return fstat(file, &status) == 0 ? map_file(address, file, status.st_size) : NOT_PERMITTED;
+}
+
+int cuIpcCloseMemHandle(void *address) {
+    return forget(address, true);
+}
+
+int cuMemGetAllocationGranularity(size_t *bytes, const driver_allocation *, int) {
+    *bytes = GRANULE;
+    return DRIVER_OK;
+}
+
+int cuMemCreate(unsigned long long *memory, size_t bytes, const driver_allocation *,
+                unsigned long long) {
+    if (!getenv("EMULATED_GPU_CLIQUE") || bytes % GRANULE)
+        return NOT_PERMITTED;
+    *memory = create_file(bytes);
+    return DRIVER_OK;
+}
+
+// The file stays open, for the handles that name it.
+int cuMemRelease(unsigned long long) {
+    return DRIVER_OK;
+}
+
+int cuMemExportToShareableHandle(void *handle, unsigned long long memory, int, unsigned long long) {
+    return export_file(handle, int(memory));
+}
+
+int cuMemImportFromShareableHandle(unsigned long long *memory, void *handle, int) {
+    int file = import_file(handle);
+    *memory = file;
+    return file >= 0 ? DRIVER_OK : NOT_PERMITTED;
+}
+
+int cuMemAddressReserve(void **address, size_t bytes, size_t, void *, unsigned long long) {
+    *address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return *address == MAP_FAILED ? INVALID_VALUE : DRIVER_OK;
+}
+
+int cuMemAddressFree(void *, size_t) {
+    return DRIVER_OK;
+}
+
+int cuMemMap(void *address, size_t bytes, size_t, unsigned long long memory, unsigned long long) {
+    int status = map_file(&address, int(memory), bytes);
+    return status == DRIVER_OK ? mprotect(address, bytes, PROT_NONE) : status;
+}
+
+int cuMemUnmap(void *address, size_t) {
+    return forget(address, false);
+}
+
+int cuMemSetAccess(void *address, size_t bytes, const driver_access *, size_t) {
+    return mprotect(address, bytes, PROT_READ | PROT_WRITE);
+}
