@@ -135,8 +135,10 @@ static void note_wrong_results(struct hg_supervisor *s, const hg_node_rings *rin
     uint64_t count = 0;
     HG_EACH(entry, *rings)
         count += entry->ring.ledger ? HG_LOAD(entry->ring.ledger->slots_taken) : 0;
-    if (count > s->wrong_results)
+    if (count > s->wrong_results) {
+        s->wrong_seen_us = now();
         s->corruption_us = now() + QUIET_US;
+    }
     s->wrong_results = count;
 }
 
@@ -286,15 +288,18 @@ static const struct hg_report *watch_folder(struct hg_supervisor *s) {
     return NULL;
 }
 
-// The job may run on for days.
+// The job may run on for days. Its dumps may be slow to come, so this tries ever less often.
 static const struct hg_report *tell_of_corruption(struct hg_supervisor *s) {
-    s->corruption_us = 0;
+    uint64_t waited_us = now() - s->wrong_seen_us;
+    s->corruption_us = waited_us < LONGEST_FOLLOWING_US ? now() + waited_us : 0;
     if (!hg_ask_to_speak(&s->place))
         return NULL;
     look(s);
     bool sound =
         s->diagnosed && s->analysis.report.verdict == HG_CORRUPTION && !s->outlook.from_silence;
     const struct hg_report *report = sound ? if_news(s) : NULL;
+    if (sound)
+        s->corruption_us = 0;
     if (!s->stalled_us)
         hg_leave_floor(&s->place.floor);
     return report;

@@ -24,7 +24,8 @@ struct hg_supervisor {
     uint64_t next_rings_us, next_folder_us;
 
     uint64_t wrong_results; // in this node's rings
-    uint64_t corruption_us; // when to tell of the latest of those
+    uint64_t wrong_seen_us; // when that last rose
+    uint64_t corruption_us; // when to try to tell of them
 
     // The current stall.
     uint64_t stalled_us;

@@ -1,4 +1,4 @@
-// The chosen operations of one launch on one communicator, and the taking of their copies. On a GPU
+// The operations of one launch on one communicator, and the copies of the chosen ones. On a GPU
 // those are queued in the job's streams, just before and just after the launch.
 #pragma once
 

@@ -89,11 +89,14 @@ static void *take_memory(size_t size) {
     }
 }
 
+// Even a call that is not chosen, since its stream is one of the launch's.
 static bool add_to_batch(struct hg_batch *batch, const struct hg_check *call) {
     struct hg_check *check = HG_PUSH(batch->checks);
     if (!check)
         return false;
     *check = *call;
+    if (check->standing != HG_CHOSEN)
+        return true;
     if (launch.unsteady || hg_is_ambiguous(call, launch.calls.items, launch.calls.count))
         check->standing = HG_DECLINED;
     if (check->standing == HG_CHOSEN && !(check->copies = take_memory(hg_copy_bytes(check)))) {
@@ -108,7 +111,7 @@ static void prepare_part(struct part *part) {
     part->task = calloc(1, sizeof *part->task);
     bool whole = part->task;
     HG_EACH(call, launch.calls) {
-        if (whole && call->op.comm == part->number && call->standing != HG_UNCHOSEN)
+        if (whole && call->op.comm == part->number)
             whole = add_to_batch(&part->task->batch, call);
     }
     if (!whole) {

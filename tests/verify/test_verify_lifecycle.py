@@ -5,7 +5,7 @@ import sys
 import unittest
 from ctypes.util import find_library
 
-from jobs import PRELOAD, TIMEOUT_S, repeat, thread
+from jobs import PRELOAD, SANITIZER, TIMEOUT_S, repeat, thread
 from verified import VERIFIED_RANK, VerifyTest, flip, group
 
 
@@ -54,11 +54,14 @@ class Creation(VerifyTest):
                 self.assert_caught(2, "AllReduce", 2)
 
     def test_a_forked_worker_leaves_at_once(self):
-        self.run_job(2, ["init", "call count=1000000", "fork", "call"])
+        # A leak checker would miss the threads that the worker has lost.
+        fork = f"fork at_once={int(bool(SANITIZER))}"
+        self.run_job(2, ["init", "call count=1000000", fork, "call"])
         self.assert_clean(2)
 
 
 @unittest.skipUnless(find_library("nccl"), "NVIDIA's library is not installed")
+@unittest.skipIf(SANITIZER, "Python is not built with the sanitizer")
 class NvidiasIds(VerifyTest):
     def test_they_have_room_for_a_shadows(self):
         program = """if True:
@@ -68,9 +71,7 @@ class NvidiasIds(VerifyTest):
         """
         for setting in 0, 1:
             variables = {"LD_PRELOAD": PRELOAD, "HANGAR_BACKEND": None, "HANGAR_VERIFY": setting}
-            job = self.start(
-                sys.executable, "-c", program, ASAN_OPTIONS="detect_leaks=0", **variables
-            )
+            job = self.start(sys.executable, "-c", program, **variables)
             self.wait_for_success(job)
             self.assertEqual((job.output, job.errors), (f"0 {bool(setting)}\n", ""))
 
