@@ -56,12 +56,20 @@ static bool parse_switch(const char *text, void *field) {
     return value >= 0;
 }
 
-static bool parse_history(const char *text, void *field) {
+static bool parse_count(const char *text, long least, long most, uint32_t *field) {
     long count;
-    if (!hg_parse_int(text, 64, 1 << 20, &count))
+    if (!hg_parse_int(text, least, most, &count))
         return false;
-    *(uint32_t *)field = (uint32_t)count;
+    *field = (uint32_t)count;
     return true;
+}
+
+static bool parse_history(const char *text, void *field) {
+    return parse_count(text, 64, 1 << 20, field);
+}
+
+static bool parse_domain_size(const char *text, void *field) {
+    return parse_count(text, 1, 72, field);
 }
 
 static bool parse_verify(const char *text, void *field) {
@@ -111,6 +119,8 @@ const struct hg_setting hg_setting_table[] = {
      PATH(backend)},
     {"HANGAR_STRICT", "1", "Make the reference backend refuse calls on which ranks disagree",
      SWITCH(strict)},
+    {"HANGAR_DOMAIN_SIZE", "72", "Most ranks that map each other's memory in the reference backend",
+     "a number from 1 to 72", parse_domain_size, offsetof(struct hg_settings, domain_size)},
     {"HANGAR_VERIFY", "0", "Compare one result in this many with the reference backend's",
      "0 for none, 1 for all, or N for one operation in N", parse_verify,
      offsetof(struct hg_settings, verify_every)},

@@ -17,6 +17,7 @@ struct hg_settings {
     uint64_t verify_memory; // in bytes
     uint32_t verify_every;  // 0 for never
     uint32_t history;
+    uint32_t domain_size;
     int signal;
     bool proxy;
     bool graphs;

@@ -129,6 +129,7 @@ static int demo(const struct hg_invocation *invocation) {
     unsetenv("HANGAR_KILL_AFTER");
     setenv("HANGAR_RING_DIR", scratch.text, true);
     setenv("HANGAR_BACKEND", "reference", true);
+    setenv("CUDA_VISIBLE_DEVICES", "", true); // a job may be using the GPUs
     setenv("HANGAR_TIMEOUT", "2s", true);
     setenv("NCCL_SOCKET_IFNAME", "lo", true);
     setenv("WORLD_SIZE", hg_words("%d", HG_DEMO_RANKS).text, true);

@@ -79,8 +79,10 @@ template <class Format> struct Partial {
         } else if (op == ncclProd) {
             take(unit, [](Wide a, Wide b) { return (Wide)((Wrapping)a * (Wrapping)b); });
         } else {
-            take(unit,
-                 [=](Wide a, Wide b) { return (op == ncclMax ? b > a : b < a) || a != a ? b : a; });
+            take(unit, [=](Wide a, Wide b) {
+                bool is_nan = a != a; // NOLINT(misc-redundant-expression)
+                return (op == ncclMax ? b > a : b < a) || is_nan ? b : a;
+            });
         }
     }
 

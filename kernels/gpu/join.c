@@ -85,7 +85,7 @@ static ncclResult_t connect_pipes(struct gpu *gpu, struct news *all, struct news
     return crew_join(gpu);
 }
 
-static void take_step(step *take, struct gpu *gpu, struct news *all) {
+static bool take_step(step *take, struct gpu *gpu, struct news *all) {
     struct news own = {0};
     struct context_visit visit;
     ncclResult_t result = context_enter(gpu->context, &visit);
@@ -99,17 +99,20 @@ static void take_step(step *take, struct gpu *gpu, struct news *all) {
     if (own.failed)
         snprintf(own.problem, sizeof own.problem, "%s", error_last());
     all[gpu->rank] = own;
+    return result == ncclSuccess;
 }
 
 static ncclResult_t take_steps(struct gpu *gpu, struct news *all, struct gpu_place *place) {
     static step *const steps[] = {describe, allocate, map_peers, connect_pipes};
     for (size_t i = 0; i < sizeof steps / sizeof *steps && !*place->problem; i++) {
-        take_step(steps[i], gpu, all);
+        bool has_failed = !take_step(steps[i], gpu, all);
         RETURN_IF_FAILED(exchange_records(gpu->proxy, EXCHANGE_TAG_GPU + i, all, sizeof *all));
         for (int rank = gpu->size - 1; rank >= 0; rank--)
             if (all[rank].failed)
                 snprintf(place->problem, sizeof place->problem, "on rank %d, %.*s", rank,
                          (int)sizeof all->problem, all[rank].problem);
+        if (has_failed)
+            break;
     }
     return ncclSuccess;
 }

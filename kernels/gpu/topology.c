@@ -83,6 +83,7 @@ static ncclResult_t size_buffers(const struct gpu_description *all, struct topol
     topology->slot_bytes =
         slot_size(COLLECTIVE_BUFFER_BYTES, shares * topology->channels * COLLECTIVE_SLOTS);
     topology->message_slot_bytes = slot_size(MESSAGE_BUFFER_BYTES, shares * MESSAGE_SLOTS);
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a communicator has a rank
     size_t packet_units = smaller(MOST_PACKET_BYTES, PACKET_BUFFER_BYTES / size) / GPU_UNIT_BYTES;
     topology->packet_bytes = topology->is_one_domain ? packet_units * GPU_UNIT_BYTES : 0;
     return ncclSuccess;

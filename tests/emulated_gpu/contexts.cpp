@@ -54,6 +54,16 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
     return DRIVER_OK;
 }
 
+EXPORT int cuDevicePrimaryCtxRelease_v2(int) {
+    return DRIVER_OK;
+}
+
+EXPORT int cuDevicePrimaryCtxGetState(int, unsigned *flags, int *active) {
+    *flags = 0;
+    *active = true;
+    return DRIVER_OK;
+}
+
 int cuCtxGetCurrent(void **context) {
     *context = stack[top];
     return DRIVER_OK;

@@ -9,7 +9,17 @@ add_executable(gpu_job gpu_job.c faults.c ordering.c results.c ../reference/orac
 target_include_directories(gpu_job PRIVATE ../reference)
 target_link_libraries(gpu_job PRIVATE gpu_team m)
 
-foreach(suite Results Routes Ordering Faults Recorded)
-  hangar_register_test(emulated_kernels_${suite} ${Python3_EXECUTABLE}
-    ${PROJECT_SOURCE_DIR}/tests/support/run_tests.py ${CMAKE_CURRENT_SOURCE_DIR}/test_emulated.py ${suite})
-endforeach()
+function(register_suites prefix file)
+  foreach(suite ${ARGN})
+    hangar_register_test(${prefix}_${suite} ${Python3_EXECUTABLE}
+      ${PROJECT_SOURCE_DIR}/tests/support/run_tests.py ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${suite})
+    if(prefix MATCHES "^gpu")
+      set_tests_properties(${prefix}_${suite} PROPERTIES RUN_SERIAL ON LABELS gpu)
+    endif()
+  endforeach()
+endfunction()
+
+set(shared_suites Results Routes Ordering Faults Recorded)
+register_suites(emulated_kernels test_emulated.py ${shared_suites})
+register_suites(gpu_kernels test_kernels_on_gpu.py ${shared_suites} Sanitizer)
+register_suites(gpu_kernels test_frameworks.py PyTorch NcclTests)

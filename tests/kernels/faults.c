@@ -191,7 +191,7 @@ void bad_buffers(struct team *team) {
                         first->stream) == ncclInvalidArgument &&
           error_has("one buffer is GPU memory"));
     // Host memory still goes to the CPU, and blocks.
-    int sums[MAX_RANKS];
+    int sums[MAX_RANKS] = {0};
     OK(ncclGroupStart());
     EACH_MEMBER(team)
         OK(ncclAllReduce(on_host, &sums[member - team->members], 1, ncclInt32, ncclSum,

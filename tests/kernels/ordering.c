@@ -30,7 +30,7 @@ static void issue_step(struct team *team, const ncclRedOp_t *scaled) {
 }
 
 void graphs(struct team *team) {
-    ncclRedOp_t scaled[MAX_RANKS];
+    ncclRedOp_t scaled[MAX_RANKS] = {0};
     void *executables[MAX_RANKS] = {0};
     team_reserve(team, (LARGE + 2) * sizeof(int));
     EACH_MEMBER(team) {
@@ -79,13 +79,13 @@ void changing_streams(struct team *team) {
         CALLS = 6,
         BYTES = LARGE * sizeof(int)
     };
-    cudaStream_t others[MAX_RANKS];
+    cudaStream_t others[MAX_RANKS] = {0};
     team_reserve(team, (size_t)2 * CALLS * BYTES);
     EACH_MEMBER(team)
         OK(cuda.cuStreamCreate((void **)&others[member - team->members],
                                DRIVER_STREAM_NON_BLOCKING));
     for (size_t call = 0; call < CALLS; call++) {
-        cudaStream_t streams[MAX_RANKS];
+        cudaStream_t streams[MAX_RANKS] = {0};
         OK(ncclGroupStart());
         EACH_MEMBER(team) {
             size_t index = member - team->members;
@@ -124,7 +124,7 @@ void ungrouped_calls(struct team *team) {
 // The driver hands out the same memory again, for communicators and for buffers.
 void new_communicators(struct team *team) {
     for (int turn = 0; turn < 3; turn++) {
-        ncclComm_t children[MAX_RANKS];
+        ncclComm_t children[MAX_RANKS] = {0};
         OK(ncclGroupStart());
         EACH_MEMBER(team)
             OK(ncclCommSplit(member->comm, 0, -member->rank, &children[member - team->members],

@@ -10,7 +10,7 @@ enum {
 };
 
 static void run_trial(struct team *team, struct trial trial) {
-    struct image images[MAX_RANKS];
+    struct image images[MAX_RANKS] = {0};
     team_reserve(team, 2 * team->size * trial.count * 8 + 4096);
     EACH_MEMBER(team) {
         struct image *image = &images[member - team->members];

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -18,6 +19,11 @@ BUILD = Path(os.environ["BUILD_DIR"])
 HANGAR = BUILD / "bin/hangar"
 GPU_JOB = BUILD / "tests/bin/gpu_job"
 PATIENCE_S = float(os.environ.get("GPU_TEST_PATIENCE", 240))
+
+
+def has_gpu():
+    listing = ["nvidia-smi", "--list-gpus"]
+    return shutil.which(listing[0]) and not subprocess.run(listing, capture_output=True).returncode
 
 
 class Jobs:
@@ -168,4 +174,4 @@ class Recorded(Jobs):
         report = json.loads(analyze.stdout)
         self.assertEqual((report["verdict"], report["culprits"]), ("host_stall", [2]))
         shown = subprocess.check_output([HANGAR, "show", folder], text=True)
-        self.assertEqual(len(re.findall(r"XXXX", shown)), 2, shown)
+        self.assertEqual(len(re.findall(r"from 2 .* sender or network", shown)), 2, shown)

@@ -120,7 +120,7 @@ static void load_driver(void) {
 
 static _Noreturn void be_process(int index, int first) {
     static struct member members[MAX_RANKS];
-    struct team teams[MAX_RANKS];
+    struct team teams[MAX_RANKS] = {0};
     pthread_t threads[MAX_RANKS];
     char host[32];
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -132,6 +132,7 @@ static _Noreturn void be_process(int index, int first) {
     load_driver();
 
     int count = job.ranks_in[index], team_count = job.threaded ? count : 1;
+    CHECK(count > 0);
     for (int i = 0; i < count; i++) {
         members[i].rank = first + i;
         teams[i] = (struct team){job.size, count / team_count, &members[i]};

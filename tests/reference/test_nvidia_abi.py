@@ -139,14 +139,57 @@ class Cuda(Compiling):
         )
         self.assert_holds("cuda.h", "gpu/driver.h", facts)
 
+    def test_the_reference_backends_values(self):
+        facts = equal(
+            ("DRIVER_OK", "CUDA_SUCCESS"),
+            ("DRIVER_NOT_READY", "CUDA_ERROR_NOT_READY"),
+            ("DRIVER_PEER_ALREADY_ENABLED", "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED"),
+            ("DRIVER_DEVICE_MULTIPROCESSORS", "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT"),
+            (
+                "DRIVER_DEVICE_HAS_FABRIC_HANDLES",
+                "CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED",
+            ),
+            ("DRIVER_POINTER_MEMORY_TYPE", "CU_POINTER_ATTRIBUTE_MEMORY_TYPE"),
+            ("DRIVER_POINTER_IS_MANAGED", "CU_POINTER_ATTRIBUTE_IS_MANAGED"),
+            ("DRIVER_POINTER_RANGE_START", "CU_POINTER_ATTRIBUTE_RANGE_START_ADDR"),
+            ("DRIVER_POINTER_RANGE_SIZE", "CU_POINTER_ATTRIBUTE_RANGE_SIZE"),
+            ("DRIVER_MEMORY_HOST", "CU_MEMORYTYPE_HOST"),
+            ("DRIVER_MEMORY_DEVICE", "CU_MEMORYTYPE_DEVICE"),
+            ("DRIVER_STREAM_NON_BLOCKING", "CU_STREAM_NON_BLOCKING"),
+            ("DRIVER_CAPTURE_ACTIVE", "CU_STREAM_CAPTURE_STATUS_ACTIVE"),
+            ("DRIVER_CAPTURE_MODE_RELAXED", "CU_STREAM_CAPTURE_MODE_RELAXED"),
+            ("DRIVER_EVENT_WITHOUT_TIMING", "CU_EVENT_DISABLE_TIMING"),
+            ("DRIVER_EVENT_EXTERNAL", "CU_EVENT_RECORD_EXTERNAL"),
+            ("DRIVER_EVENT_EXTERNAL", "CU_EVENT_WAIT_EXTERNAL"),
+            (
+                "DRIVER_REGISTER_PORTABLE_AND_MAPPED",
+                "CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP",
+            ),
+            ("DRIVER_IPC_LAZY_PEER_ACCESS", "CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS"),
+            ("DRIVER_ALLOCATION_PINNED", "CU_MEM_ALLOCATION_TYPE_PINNED"),
+            ("DRIVER_HANDLE_FABRIC", "CU_MEM_HANDLE_TYPE_FABRIC"),
+            ("DRIVER_LOCATION_DEVICE", "CU_MEM_LOCATION_TYPE_DEVICE"),
+            ("DRIVER_ACCESS_READ_WRITE", "CU_MEM_ACCESS_FLAGS_PROT_READWRITE"),
+            ("sizeof(struct driver_handle)", "sizeof(CUipcMemHandle)"),
+            ("sizeof(struct driver_handle)", "sizeof(CUmemFabricHandle)"),
+            ("sizeof(struct driver_allocation)", "sizeof(CUmemAllocationProp)"),
+            ("sizeof(struct driver_access)", "sizeof(CUmemAccessDesc)"),
+        )
+        location = ("location_type", "location.type"), ("device", "location.id")
+        handles = "handle_types", "requestedHandleTypes"
+        facts += same_offsets("struct driver_allocation", "CUmemAllocationProp", *location, handles)
+        facts += same_offsets("struct driver_access", "CUmemAccessDesc", *location, ("flags",) * 2)
+        self.assert_holds("cuda.h", "cuda_driver.h", facts)
+
     def test_the_drivers_functions_have_these_names_and_parameters(self):
         # With this set, the header declares each version under the name that the driver exports.
         command = [os.environ["C_COMPILER"], "-E", "-D__CUDA_API_VERSION_INTERNAL", CUDA / "cuda.h"]
         theirs = subprocess.check_output(command, text=True)
-        ours = re.findall(
-            r"\(\*(cu\w+)\)\((.*?)\);", (SOURCE / "interposer/gpu/driver.h").read_text(), re.S
-        )
-        self.assertIn("cuEventRecord", dict(ours))
+        recorders = (SOURCE / "interposer/gpu/driver.h").read_text()
+        backends = (SOURCE / "abi/cuda_driver.h").read_text()
+        ours = re.findall(r"\(\*(cu\w+)\)\((.*?)\);", recorders, re.S)
+        ours += re.findall(r"X\((cu\w+),[\s\\]*\((.*?)\)\)", backends, re.S)
+        self.assertLessEqual({"cuEventRecord", "cuMemCreate"}, set(dict(ours)))
         for name, parameters in ours:
             declared = re.search(rf"\b{name} ?\((.*?)\);", theirs, re.S)
             self.assertTrue(declared, name)
