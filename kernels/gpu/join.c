@@ -129,16 +129,6 @@ static bool all_have_gpus(const struct mesh *mesh, struct gpu_place *place) {
     return !*place->problem;
 }
 
-static void log_routes(const struct gpu *gpu) {
-    int mapped = 0;
-    for (int rank = 0; rank < gpu->size; rank++)
-        mapped += gpu->peers[rank] != NULL;
-    error_log(LOG_INFO, 0, __FILE__, __LINE__,
-              "rank %d on GPU %d reaches %d peers through their memory%s and %d through the proxy",
-              gpu->rank, gpu->context->device, mapped,
-              gpu->context->on_fabric ? ", on a fabric," : "", gpu->size - 1 - mapped);
-}
-
 ncclResult_t gpu_join(struct gpu_place *place, struct proxy *proxy, bool strict,
                       struct gpu **made) {
     *made = NULL;
@@ -163,7 +153,7 @@ ncclResult_t gpu_join(struct gpu_place *place, struct proxy *proxy, bool strict,
         gpu_retire(gpu, false);
         return result;
     }
-    log_routes(gpu);
+    wiring_log(gpu);
     proxy_watch(proxy, &gpu->watcher);
     *made = gpu;
     return ncclSuccess;

@@ -192,3 +192,13 @@ ncclResult_t wiring_connect(struct gpu *gpu) {
     free(tables);
     return result;
 }
+
+void wiring_log(const struct gpu *gpu) {
+    int mapped = 0;
+    for (int rank = 0; rank < gpu->size; rank++)
+        mapped += gpu->peers[rank] != NULL;
+    error_log(LOG_INFO, 0, __FILE__, __LINE__,
+              "rank %d on GPU %d reaches %d peers through their memory%s and %d through the proxy",
+              gpu->rank, gpu->context->device, mapped,
+              gpu->context->on_fabric ? ", on a fabric," : "", gpu->size - 1 - mapped);
+}

@@ -9,3 +9,6 @@
 ncclResult_t wiring_allocate(struct gpu *gpu, struct region_export *exported);
 // Call once `gpu->peers` and the number of channels are final.
 ncclResult_t wiring_connect(struct gpu *gpu);
+
+// Says how the rank reaches its peers, under NCCL_DEBUG=INFO.
+void wiring_log(const struct gpu *gpu);

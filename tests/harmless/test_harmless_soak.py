@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import time
+import unittest
 from pathlib import Path
 
 from harm import UNRULY_RANK, DumpCounter, HarmTest
@@ -103,12 +104,18 @@ class Soak(HarmTest):
 
     def assert_flat(self, footprints):
         """A dump's own memory comes and goes, and grows until the ring is full. So this compares
-        the least of the last third with the most of the third before."""
+        the least of the last third with the least of the third before."""
         third = len(footprints) // 3
         for rank, samples in enumerate(zip(*footprints, strict=True)):
             for name in samples[0]:
-                before = max(sample[name] for sample in samples[third : 2 * third])
+                before = min(sample[name] for sample in samples[third : 2 * third])
                 after = min(sample[name] for sample in samples[2 * third :])
                 print(f"rank {rank}: {before} {name}, then {after}")
                 if not SANITIZER:
                     self.assertLessEqual(after - before, ALLOWED_GROWTH_KIB * (name == "KiB"), name)
+
+    @unittest.skipIf(SANITIZER, "growth is not checked under a sanitizer")
+    def test_a_slow_steady_leak_would_be_seen(self):
+        for name, step in ("KiB", 1), ("descriptors", 0.01):
+            with self.assertRaisesRegex(AssertionError, name):
+                self.assert_flat([[{name: int(step * sample)}] for sample in range(3000)])
