@@ -1,26 +1,11 @@
-// Explains a cycle of waits, and finds who in it broke the order that the others kept.
-#include "activity.h"
+// Explains a cycle of waits.
+#include "breakers.h"
 #include "describe.h"
-#include "graph.h"
-#include "order.h"
 
 enum {
     MAX_INSPECTED = 128,
     MAX_WAITS_SHOWN = 4,
 };
-
-struct cycle {
-    const struct hg_component *component;
-    hg_ranks ranks;
-    hg_nodes meetings;
-    size_t unseen;     // the most members that one of those needs and that left no evidence
-    hg_nodes left_out; // hosts whose thread is in a call for other ranks of the same process
-    hg_nodes by_place[HG_BLOCKING_CUDA + 1]; // its hosts, by where their threads are
-};
-
-static bool is_inside(const struct cycle *cycle, const struct hg_node *node) {
-    return node->component == cycle->component->nodes.items[0]->component;
-}
 
 // A thread that is inside the very call that blocks it needs no stack to tell where it is.
 static bool is_held_in_call(const struct hg_node *host) {
@@ -34,7 +19,7 @@ static bool is_held_in_call(const struct hg_node *host) {
     return false;
 }
 
-static void survey(const struct hg_case *c, struct cycle *cycle) {
+static void survey(const struct hg_case *c, struct hg_cycle *cycle) {
     size_t inspected = 0;
     HG_EACH(entry, cycle->component->nodes) {
         struct hg_node *node = *entry;
@@ -56,8 +41,8 @@ static void survey(const struct hg_case *c, struct cycle *cycle) {
 }
 
 // A meeting that exactly one subgroup entered, with a call that is new on that communicator.
-static const struct hg_group *find_misdirected(const struct hg_case *c, const struct cycle *cycle,
-                                               hg_ranks *callers) {
+static const struct hg_group *find_misdirected(const struct hg_case *c,
+                                               const struct hg_cycle *cycle, hg_ranks *callers) {
     const struct hg_group *found = NULL;
     HG_EACH(meeting, cycle->meetings) {
         const struct hg_wait *wait = (*meeting)->wait;
@@ -82,30 +67,8 @@ static const struct hg_group *find_misdirected(const struct hg_case *c, const st
     return found;
 }
 
-static void outvote(const struct cycle *cycle, hg_ranks *minority) {
-    struct hg_poll poll = {0};
-    struct hg_map voted = {0};
-    HG_EACH(meeting, cycle->meetings) {
-        HG_EACH(entry, (*meeting)->waits) {
-            const struct hg_wait *wait = *entry;
-            int rank = wait->member->rank->number;
-            if (!is_inside(cycle, wait->launch) || hg_map_get(&voted, (uint64_t)rank))
-                continue;
-            hg_map_put(&voted, (uint64_t)rank, *entry);
-            uint64_t choice = hg_moves_data(wait->op.kind) ? hg_role_token(wait->member, &wait->op)
-                                                           : (uintptr_t)*meeting;
-            hg_poll_vote(&poll, choice, rank, NULL);
-        }
-    }
-    if (hg_poll_close(&poll) && poll.sides.count &&
-        2 * poll.sides.items[0].ranks.count > voted.count + cycle->unseen)
-        hg_poll_losers(&poll, minority);
-    hg_poll_free(&poll);
-    hg_map_free(&voted);
-}
-
 // A send or receive that is queued behind another on the same communicator.
-static const struct hg_wait *find_serialized(const struct cycle *cycle) {
+static const struct hg_wait *find_serialized(const struct hg_cycle *cycle) {
     HG_EACH(node, cycle->component->nodes) {
         const struct hg_wait *wait = (*node)->wait, *front = wait->behind;
         if ((*node)->type == HG_LAUNCH && front && hg_is_p2p(wait->op.kind) &&
@@ -115,7 +78,7 @@ static const struct hg_wait *find_serialized(const struct cycle *cycle) {
     return NULL;
 }
 
-static void add_cycle_facts(struct hg_finding *finding, const struct cycle *cycle) {
+static void add_cycle_facts(struct hg_finding *finding, const struct hg_cycle *cycle) {
     for (size_t i = 0; i < HG_MIN(cycle->meetings.count, MAX_WAITS_SHOWN); i++) {
         const struct hg_node *meeting = cycle->meetings.items[i];
         hg_ranks entered = hg_meeting_ranks(meeting), awaited = {0};
@@ -135,7 +98,7 @@ static void add_cycle_facts(struct hg_finding *finding, const struct cycle *cycl
     finding->op = cycle->meetings.items[0]->wait->op;
 }
 
-static void advise(struct hg_finding *finding, const struct cycle *cycle,
+static void advise(struct hg_finding *finding, const struct hg_cycle *cycle,
                    const struct hg_group *subgroup) {
     const struct hg_wait *serialized = find_serialized(cycle);
     enum hg_kind kind = cycle->meetings.items[0]->wait->op.kind;
@@ -167,18 +130,7 @@ static void advise(struct hg_finding *finding, const struct cycle *cycle,
     }
 }
 
-// Ranks outside the cycle that took one side of it, so that it is no plain tie.
-static bool has_bystanders(const struct cycle *cycle) {
-    HG_EACH(meeting, cycle->meetings) {
-        HG_EACH(wait, (*meeting)->waits) {
-            if (!hg_ranks_have(&cycle->ranks, (*wait)->member->rank->number))
-                return true;
-        }
-    }
-    return false;
-}
-
-static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle *cycle,
+static struct hg_finding *report_deadlock(struct hg_case *c, const struct hg_cycle *cycle,
                                           const hg_ranks *deviants,
                                           const struct hg_group *subgroup) {
     struct hg_finding *finding;
@@ -203,7 +155,7 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
             break;
     }
     advise(finding, cycle, subgroup);
-    if (!deviants->count && has_bystanders(cycle)) // one side may well be innocent
+    if (!deviants->count && hg_has_bystanders(cycle)) // one side may well be innocent
         hg_limit_confidence(finding, HG_MEDIUM);
     if (cycle->unseen) // they might have tipped the balance
         hg_limit_confidence(finding, HG_MEDIUM);
@@ -212,64 +164,11 @@ static struct hg_finding *report_deadlock(struct hg_case *c, const struct cycle 
     return finding;
 }
 
-static bool is_some_but_not_all(const struct cycle *cycle, size_t count) {
+static bool is_some_but_not_all(const struct hg_cycle *cycle, size_t count) {
     return count && count < cycle->ranks.count;
 }
 
-// Keeps what `found` says if that is some of the suspects, but not all.
-static bool narrow_to(hg_ranks *suspects, hg_ranks found) {
-    bool narrower = found.count && found.count < suspects->count;
-    if (narrower) {
-        suspects->count = 0;
-        hg_ranks_merge(suspects, &found);
-    }
-    free(found.items);
-    return narrower;
-}
-
-// The one suspect that is alone in keeping several ranks waiting, if there is just one. With
-// `among_suspects`, only meetings of suspects count: the others' waits are then its consequence.
-static hg_ranks find_lone_absentee(const struct cycle *cycle, const hg_ranks *suspects,
-                                   bool among_suspects) {
-    hg_ranks alone = {0};
-    HG_EACH(entry, cycle->meetings) {
-        const struct hg_node *meeting = *entry;
-        if (meeting->out.count != 1 || hg_unseen_in(meeting) || meeting->waits.count < 2)
-            continue;
-        int absent = meeting->out.items[0]->rank->number,
-            waiter = meeting->wait->member->rank->number;
-        if (hg_ranks_have(suspects, absent) && (!among_suspects || hg_ranks_have(suspects, waiter)))
-            *ADD(alone) = absent;
-    }
-    hg_ranks_tidy(&alone);
-    if (alone.count > 1)
-        alone.count = 0;
-    return alone;
-}
-
-// Peers with the same role are the best witnesses, then a head count, then each rank's own past.
-// Leaves `breakers` empty for a tie.
-static void find_order_breakers(struct hg_case *c, const struct cycle *cycle, hg_ranks *breakers) {
-    hg_ranks minority = {0};
-    outvote(cycle, &minority);
-    bool large = cycle->ranks.count > HG_MAX_SUSPECTS && minority.count;
-    hg_ranks_merge(breakers, large ? &minority : &cycle->ranks);
-    bool narrowed = narrow_to(breakers, hg_find_deviants(c, breakers));
-    if (!narrowed && minority.count) {
-        breakers->count = 0;
-        hg_ranks_merge(breakers, &minority);
-        narrowed = true;
-    }
-    if (breakers->count > 1 && (cycle->ranks.count > 2 || has_bystanders(cycle)))
-        narrowed |= narrow_to(breakers, hg_find_habit_breakers(c, breakers));
-    narrowed |= narrow_to(breakers, find_lone_absentee(cycle, breakers, true)) ||
-                narrow_to(breakers, find_lone_absentee(cycle, breakers, false));
-    if (!narrowed)
-        breakers->count = 0;
-    free(minority.items);
-}
-
-static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
+static struct hg_finding *explain(struct hg_case *c, struct hg_cycle *cycle) {
     if (cycle->left_out.count) {
         struct hg_finding *finding = hg_report_stall(c, HG_HOST_STALL, &cycle->left_out);
         hg_set_action(
@@ -290,7 +189,7 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
     hg_ranks deviants = {0};
     const struct hg_group *subgroup = find_misdirected(c, cycle, &deviants);
     if (!subgroup)
-        find_order_breakers(c, cycle, &deviants);
+        hg_find_order_breakers(c, cycle, &deviants);
     bool all_in_cuda = !deviants.count && cycle->by_place[HG_BLOCKING_CUDA].count;
     struct hg_finding *finding =
         all_in_cuda ? hg_report_stall(c, HG_CUDA_BLOCKED, &cycle->by_place[HG_BLOCKING_CUDA])
@@ -300,7 +199,8 @@ static struct hg_finding *explain(struct hg_case *c, struct cycle *cycle) {
 }
 
 // A rank that is already known to be out of step will also run into others.
-static struct hg_finding *earlier_explanation(const struct hg_case *c, const struct cycle *cycle) {
+static struct hg_finding *earlier_explanation(const struct hg_case *c,
+                                              const struct hg_cycle *cycle) {
     HG_EACH(rank, cycle->ranks) {
         if (c->standings[*rank].out_of_step)
             return hg_finding_against(c, *rank);
@@ -317,7 +217,7 @@ static struct hg_finding *earlier_explanation(const struct hg_case *c, const str
 }
 
 void hg_explain_cycle(struct hg_case *c, const struct hg_component *component) {
-    struct cycle cycle = {component};
+    struct hg_cycle cycle = {component};
     survey(c, &cycle);
     struct hg_finding *finding = earlier_explanation(c, &cycle);
     if (!finding && hg_has_enough_findings(c))

@@ -114,6 +114,46 @@ const struct hg_site *hg_find_neglected_site(struct hg_lane_view *usual,
     return neglected;
 }
 
+bool hg_has_surplus_elsewhere(struct hg_lane_view *usual, struct hg_lane_view *suspect,
+                              const struct hg_op *op) {
+    uint64_t stuck_at = hg_site_hash_of(suspect->member->rank, op);
+    bool level = false;
+    if (usual->lane.issued >= op->seq)
+        return false;
+    HG_EACH(site, hg_evidence_detail(usual->member->rank->evidence, HG_STACKS)->sites) {
+        uint64_t theirs = calls_from(usual, hg_site_hash(site), UINT64_MAX),
+                 own = calls_from(suspect, hg_site_hash(site), UINT64_MAX);
+        if (own < theirs) // it has a branch of its own, and is not simply ahead
+            return false;
+        level |= hg_site_hash(site) == stuck_at && own && own == theirs;
+    }
+    return level;
+}
+
+static const struct hg_op *last_collective_of(const struct hg_rank *rank) {
+    const hg_ops *history = &hg_evidence_detail(rank->evidence, HG_HISTORY)->history;
+    for (size_t i = history->count; i-- > 0;) {
+        const struct hg_member *member = hg_member_of(rank->evidence, history->items[i].comm);
+        if (member && member->rank == rank && hg_is_collective(history->items[i].kind))
+            return &history->items[i];
+    }
+    return NULL;
+}
+
+static uint64_t calls_like(const struct hg_member *member, const struct hg_op *op) {
+    struct hg_lane_view view = hg_view_lane(member, HG_ALL_REDUCE, -1);
+    uint64_t calls = calls_from(&view, hg_site_hash_of(member->rank, op), UINT64_MAX);
+    hg_view_free(&view);
+    return calls;
+}
+
+bool hg_left_in_mid_step(const struct hg_rank *rank, const struct hg_member *caller,
+                         const struct hg_op *op) {
+    uint64_t turns = calls_like(caller, op);
+    const struct hg_op *last = turns > 1 ? last_collective_of(rank) : NULL;
+    return last && calls_like(hg_member_of(rank->evidence, last->comm), last) == turns;
+}
+
 // The latest checkpoint that both kept and agree on, and the next that both kept.
 static uint64_t last_agreement(const struct hg_lane_view *usual, const struct hg_lane_view *suspect,
                                bool by_sites, uint64_t *next) {

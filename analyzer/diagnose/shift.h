@@ -30,3 +30,12 @@ void hg_add_shift_facts(struct hg_finding *finding, const struct hg_shift *shift
                         struct hg_lane_view *usual, struct hg_lane_view *suspect);
 void hg_add_last_agreement_fact(struct hg_finding *finding, struct hg_lane_view *usual,
                                 struct hg_lane_view *suspect);
+
+// Whether `suspect` leads only by calls from other sites than that of `op`, in which it waits. The
+// others have then made that call, but it met another.
+bool hg_has_surplus_elsewhere(struct hg_lane_view *usual, struct hg_lane_view *suspect,
+                              const struct hg_op *op);
+// Whether `rank` had begun the turn of a loop in which `caller` has reached `op`: it has made its
+// last collective as often as the caller has made that one.
+bool hg_left_in_mid_step(const struct hg_rank *rank, const struct hg_member *caller,
+                         const struct hg_op *op);

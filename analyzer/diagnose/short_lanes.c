@@ -65,6 +65,10 @@ static bool explain_by_skip(struct hg_case *c, struct hg_node *node, struct hg_n
         absent->rank->evidence->sees.lifetime && hg_view_first(suspect) > 1 &&
         hg_find_neglected_site(usual, suspect, &fewer))
         shift = (struct hg_shift){.by = 1, .truncated = true};
+    if (!shift.by && absent_are_usual && absent->rank->evidence->sees.lifetime &&
+        present.sides.count == 1 && hg_view_first(suspect) > 1 &&
+        hg_has_surplus_elsewhere(usual, suspect, &meeting->wait->op))
+        shift = (struct hg_shift){.by = -1, .truncated = true};
     if (shift.by) {
         if (absent_are_usual)
             culprits.count = 0;
@@ -112,7 +116,9 @@ static void leave_open(struct hg_case *c, struct hg_node *meeting, const hg_rank
         c->report, HG_INCONCLUSIVE, HG_LOW, "either %s made a call too many, or others left early",
         hg_say_ranks(callers).text);
     claim(c, meeting, finding, &(hg_ranks){0});
-    hg_set_action(finding, "Collect the dumps of its other members, which would decide it.");
+    hg_set_action(finding, hg_unseen_in(meeting)
+                               ? "Collect the dumps of its other members, which would decide it."
+                               : "Check in the job's output which ranks ran all their steps.");
 }
 
 // When most members have finished, or those that came are exactly a subgroup making a call that is
@@ -121,8 +127,10 @@ static void explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
     const struct hg_wait *wait = meeting->wait;
     const struct hg_group *group = wait->member->group;
     size_t finished = 0, idle = 0;
+    const struct hg_rank *leaver = NULL;
     HG_EACH(absent, meeting->out) {
         finished += left_in_order(c, *absent);
+        leaver = !leaver && left_in_order(c, *absent) ? (*absent)->rank : leaver;
         idle += (*absent)->type == HG_HOST && !(*absent)->out.count;
     }
     hg_ranks callers = hg_meeting_ranks(meeting);
@@ -132,7 +140,8 @@ static void explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
         subgroup && everyone_else &&
         !hg_has_called_before(c->job, wait->member->rank, &wait->op, group) &&
         (!idle || hg_has_called_before(c->job, wait->member->rank, &wait->op, subgroup));
-    bool outvoted = 2 * finished > (size_t)group->size;
+    bool outvoted = leaver && 2 * finished > (size_t)group->size &&
+                    !hg_left_in_mid_step(leaver, wait->member, &wait->op);
     if (misdirected || outvoted) {
         struct hg_finding *finding = hg_add_finding(
             c->report, HG_MISMATCH, HG_MEDIUM, "only %s called %s on %s",
@@ -149,8 +158,11 @@ static void explain_by_callers(struct hg_case *c, struct hg_node *meeting) {
             hg_set_action(finding, "Check that every rank runs the same number of steps.");
         }
     }
-    bool undecided = !misdirected && !outvoted && finished &&
-                     2 * (finished + hg_unseen_in(meeting)) > (size_t)group->size;
+    // An idle rank may have finished too.
+    size_t maybe_finished =
+        finished + hg_unseen_in(meeting) + (finished > callers.count ? idle : 0);
+    bool undecided =
+        !misdirected && !outvoted && finished && 2 * maybe_finished > (size_t)group->size;
     if (undecided)
         leave_open(c, meeting, &callers);
     free(callers.items);

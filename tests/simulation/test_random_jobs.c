@@ -134,11 +134,22 @@ static void the_cases_cover_every_fault_and_size(void **state) {
 // Rare cycles and stalled groups, each of which a simpler rule would get wrong.
 static void hard_cases_beyond_those_are_exact(void **state) {
     (void)state;
-    static const long seeds[] = {2010, 4336, 4723, 4763, 7623, 8134, 8431, 10846, 16828};
+    static const long seeds[] = {2010,  4336,  4723,  4763,  5393,  7623,  8134,  8431, 10846,
+                                 16543, 16828, 18081, 19873, 21831, 30945, 39518, 42052};
     struct tally tally = {0};
     for (size_t i = 0; i < HG_COUNT(seeds); i++)
         run_case(&tally, seeds[i], NULL, false);
     assert_int_equal(tally.grades[SIM_EXACT], HG_COUNT(seeds));
+}
+
+// Ranks that left early, or a call too many: the evidence fits both.
+static void undecidable_cases_blame_nobody_innocent(void **state) {
+    (void)state;
+    static const long seeds[] = {10004, 13677};
+    struct tally tally = {0};
+    for (size_t i = 0; i < HG_COUNT(seeds); i++)
+        run_case(&tally, seeds[i], NULL, false);
+    assert_int_equal(tally.grades[SIM_UNJUST], 0);
 }
 
 static int run_chosen_cases(int argc, char **argv) {
@@ -174,6 +185,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(no_innocent_rank_is_blamed),
         cmocka_unit_test(at_least_99_percent_are_exact),
         cmocka_unit_test(hard_cases_beyond_those_are_exact),
+        cmocka_unit_test(undecidable_cases_blame_nobody_innocent),
         cmocka_unit_test(the_cases_cover_every_fault_and_size),
     };
     return cmocka_run_group_tests(tests, run_all_cases, NULL);

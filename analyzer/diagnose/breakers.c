@@ -1,0 +1,171 @@
+#include "breakers.h"
+
+#include "order.h"
+#include "signature.h"
+
+static bool is_inside(const struct hg_cycle *cycle, const struct hg_node *node) {
+    return node->component == cycle->component->nodes.items[0]->component;
+}
+
+// A broadcast or a reduce, which some members can finish while others still wait. NULL if none.
+static const struct hg_wait *find_rooted_wait(const struct hg_cycle *cycle) {
+    HG_EACH(meeting, cycle->meetings) {
+        if (hg_has_root((*meeting)->wait->op.kind) && (*meeting)->wait->member->group)
+            return (*meeting)->wait;
+    }
+    return NULL;
+}
+
+// A rank that has finished what others of the cycle wait in has kept their order.
+static const struct hg_wait *side_of(const struct hg_case *c, const struct hg_wait *own,
+                                     const struct hg_wait *rooted) {
+    const struct hg_member *member =
+        rooted ? hg_member_in(own->member->rank, rooted->member->group) : NULL;
+    struct hg_wait *theirs;
+    return member && hg_progress_of(c, rooted, member, &theirs) == HG_FINISHED ? rooted : own;
+}
+
+static void outvote(const struct hg_case *c, const struct hg_cycle *cycle, hg_ranks *minority) {
+    const struct hg_wait *rooted = find_rooted_wait(cycle);
+    struct hg_poll poll = {0};
+    struct hg_map voted = {0};
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(entry, (*meeting)->waits) {
+            const struct hg_wait *wait = *entry;
+            int rank = wait->member->rank->number;
+            if (!is_inside(cycle, wait->launch) || hg_map_get(&voted, (uint64_t)rank))
+                continue;
+            hg_map_put(&voted, (uint64_t)rank, *entry);
+            wait = side_of(c, wait, rooted);
+            uint64_t choice = hg_moves_data(wait->op.kind) ? hg_role_token(wait->member, &wait->op)
+                                                           : (uintptr_t)*meeting;
+            hg_poll_vote(&poll, choice, rank, NULL);
+        }
+    }
+    if (hg_poll_close(&poll) && poll.sides.count &&
+        2 * poll.sides.items[0].ranks.count > voted.count + cycle->unseen)
+        hg_poll_losers(&poll, minority);
+    hg_poll_free(&poll);
+    hg_map_free(&voted);
+}
+
+bool hg_has_bystanders(const struct hg_cycle *cycle) {
+    HG_EACH(meeting, cycle->meetings) {
+        HG_EACH(wait, (*meeting)->waits) {
+            if (!hg_ranks_have(&cycle->ranks, (*wait)->member->rank->number))
+                return true;
+        }
+    }
+    return false;
+}
+
+// Keeps what `found` says if that is some of the suspects, but not all.
+static bool narrow_to(hg_ranks *suspects, hg_ranks found) {
+    bool narrower = found.count && found.count < suspects->count;
+    if (narrower) {
+        suspects->count = 0;
+        hg_ranks_merge(suspects, &found);
+    }
+    free(found.items);
+    return narrower;
+}
+
+// The one suspect that is alone in keeping several ranks waiting, if there is just one. With
+// `among_suspects`, only meetings of suspects count: the others' waits are then its consequence.
+static hg_ranks find_lone_absentee(const struct hg_case *c, const struct hg_cycle *cycle,
+                                   const hg_ranks *suspects, bool among_suspects) {
+    const struct hg_wait *rooted = find_rooted_wait(cycle);
+    hg_ranks alone = {0};
+    HG_EACH(entry, cycle->meetings) {
+        const struct hg_node *meeting = *entry;
+        if (meeting->out.count != 1 || hg_unseen_in(meeting))
+            continue;
+        size_t witnesses = 0;
+        HG_EACH(wait, meeting->waits)
+            witnesses += side_of(c, *wait, rooted) == *wait;
+        if (witnesses < 2)
+            continue;
+        int absent = meeting->out.items[0]->rank->number,
+            waiter = meeting->wait->member->rank->number;
+        if (hg_ranks_have(suspects, absent) && (!among_suspects || hg_ranks_have(suspects, waiter)))
+            *ADD(alone) = absent;
+    }
+    hg_ranks_tidy(&alone);
+    if (alone.count > 1)
+        alone.count = 0;
+    return alone;
+}
+
+// Whether several ranks wait for this one and nobody else.
+static bool keeps_several_waiting(const struct hg_cycle *cycle, const struct hg_rank *rank) {
+    const struct hg_rank *waiter = NULL;
+    HG_EACH(entry, cycle->meetings) {
+        const struct hg_node *meeting = *entry;
+        if (meeting->out.count != 1 || meeting->out.items[0]->rank != rank || hg_unseen_in(meeting))
+            continue;
+        HG_EACH(wait, meeting->waits) {
+            if (waiter && waiter != (*wait)->member->rank)
+                return true;
+            waiter = (*wait)->member->rank;
+        }
+    }
+    return false;
+}
+
+// The one suspect that has run ahead of a whole group, if there is just one, and if it has left
+// several ranks waiting for it. Unlike a head count, this holds where ranks have different roles.
+static hg_ranks find_lone_caller(const struct hg_case *c, const struct hg_cycle *cycle,
+                                 const hg_ranks *suspects) {
+    hg_ranks alone = {0};
+    HG_EACH(entry, cycle->meetings) {
+        const struct hg_node *meeting = *entry;
+        int caller = meeting->wait->member->rank->number;
+        if (meeting->waits.count == 1 && meeting->out.count > 1 && !hg_unseen_in(meeting) &&
+            hg_is_collective(meeting->wait->op.kind) && hg_ranks_have(suspects, caller))
+            *ADD(alone) = caller;
+    }
+    hg_ranks_tidy(&alone);
+    if (alone.count != 1 || !keeps_several_waiting(cycle, &c->job->ranks[alone.items[0]]))
+        alone.count = 0;
+    return alone;
+}
+
+// Those of the cycle that stay away from a collective in which more ranks than they are waiting.
+static hg_ranks find_outnumbered(const struct hg_cycle *cycle) {
+    hg_ranks absent = {0};
+    HG_EACH(entry, cycle->meetings) {
+        const struct hg_node *meeting = *entry;
+        size_t before = absent.count;
+        HG_EACH(node, meeting->out) {
+            if (is_inside(cycle, *node))
+                *ADD(absent) = (*node)->rank->number;
+        }
+        if (!hg_is_collective(meeting->wait->op.kind) ||
+            meeting->waits.count <= absent.count - before + hg_unseen_in(meeting))
+            absent.count = before;
+    }
+    hg_ranks_tidy(&absent);
+    return absent;
+}
+
+// Peers with the same role are the best witnesses, then a head count, then each rank's own past.
+void hg_find_order_breakers(struct hg_case *c, const struct hg_cycle *cycle, hg_ranks *breakers) {
+    hg_ranks minority = {0};
+    outvote(c, cycle, &minority);
+    bool large = cycle->ranks.count > HG_MAX_SUSPECTS && minority.count;
+    hg_ranks_merge(breakers, large ? &minority : &cycle->ranks);
+    bool narrowed = narrow_to(breakers, hg_find_deviants(c, breakers));
+    if (!narrowed && minority.count) {
+        breakers->count = 0;
+        hg_ranks_merge(breakers, &minority);
+        narrowed = true;
+    }
+    if (breakers->count > 1 && (cycle->ranks.count > 2 || hg_has_bystanders(cycle)))
+        narrowed |= narrow_to(breakers, hg_find_habit_breakers(c, breakers));
+    narrowed |= narrow_to(breakers, find_lone_absentee(c, cycle, breakers, true)) ||
+                narrow_to(breakers, find_lone_absentee(c, cycle, breakers, false));
+    narrowed |= narrow_to(breakers, find_lone_caller(c, cycle, breakers));
+    if (!narrowed && !narrow_to(breakers, find_outnumbered(cycle)))
+        breakers->count = 0;
+    free(minority.items);
+}
