@@ -137,11 +137,21 @@ static bool is_lost(const struct hg_case *c, const struct hg_rank *rank) {
            !hg_is_tearing_down(standing);
 }
 
+// An abort does not take part in an orderly teardown. If it ended a hang, so that the member never
+// got there, that hang is what the teardown waits for.
+static bool aborted_instead(const struct hg_case *c, const struct hg_wait *wait,
+                            const struct hg_member *member) {
+    return hg_is_teardown(wait->op.kind) && wait->op.kind != HG_ABORT &&
+           member->comm->phase == HG_COMM_ABORTED && is_casualty(hg_standing_of(c, member->rank));
+}
+
 static void await_seat(struct builder *b, struct hg_node *meeting, struct hg_seat seat) {
     const struct hg_wait *wait = meeting->wait;
     struct hg_wait *theirs = NULL;
     enum hg_progress progress =
         seat.member ? hg_progress_of(b->c, wait, seat.member, &theirs) : HG_UNKNOWN;
+    if (progress == HG_FINISHED && aborted_instead(b->c, wait, seat.member))
+        progress = HG_NOT_ISSUED;
     if (seat.rank && meeting->finding &&
         hg_ranks_have(&meeting->finding->culprits, seat.rank->number))
         return;

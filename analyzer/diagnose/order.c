@@ -94,6 +94,17 @@ static uint64_t parting(const struct trace *a, const struct trace *b, uint64_t *
     return ordinal < HG_MIN(a->end, b->end) ? ordinal : UINT64_MAX;
 }
 
+// Ranks that differ in their very first call may simply have different roles. One that several
+// others have begun with, and got through, is such a role.
+static bool begins_like_others(const struct trace *suspect, const struct trace *traces,
+                               size_t count) {
+    size_t alike = 0;
+    for (size_t i = 0; i < count; i++)
+        alike += &traces[i] != suspect && traces[i].settled &&
+                 token_at(&traces[i], 0) == token_at(suspect, 0);
+    return alike > 1;
+}
+
 // Stages of a pipeline part from each other at once and go on for long. A fault parts a rank from
 // those it has kept step with, and stops the job soon after.
 static bool deviates(const struct trace *suspect, const struct trace *traces, size_t count) {
@@ -108,6 +119,8 @@ static bool deviates(const struct trace *suspect, const struct trace *traces, si
             parted = true;
         }
     }
+    if (parted && !latest && begins_like_others(suspect, traces, count))
+        return false;
     struct hg_poll poll = {0};
     for (size_t i = 0; parted && i < count; i++) {
         uint64_t at = parting(suspect, &traces[i], &common), token = token_at(&traces[i], latest);

@@ -131,15 +131,30 @@ static void the_cases_cover_every_fault_and_size(void **state) {
     assert_int_equal(tally->most_ranks, 512);
 }
 
+static void assert_exact(const long *seeds, size_t count) {
+    struct tally tally = {0};
+    for (size_t i = 0; i < count; i++)
+        run_case(&tally, seeds[i], NULL, false);
+    assert_int_equal(tally.grades[SIM_EXACT], count);
+}
+
 // Rare cycles and stalled groups, each of which a simpler rule would get wrong.
 static void hard_cases_beyond_those_are_exact(void **state) {
     (void)state;
     static const long seeds[] = {2010,  4336,  4723,  4763,  5393,  7623,  8134,  8431, 10846,
                                  16543, 16828, 18081, 19873, 21831, 30945, 39518, 42052};
-    struct tally tally = {0};
-    for (size_t i = 0; i < HG_COUNT(seeds); i++)
-        run_case(&tally, seeds[i], NULL, false);
-    assert_int_equal(tally.grades[SIM_EXACT], HG_COUNT(seeds));
+    assert_exact(seeds, HG_COUNT(seeds));
+}
+
+static void teardown_behind_a_peer_that_hung_and_aborted_is_innocent(void **state) {
+    (void)state;
+    static const long seeds[] = {108016, 114791};
+    assert_exact(seeds, HG_COUNT(seeds));
+}
+
+static void a_pipeline_stage_is_not_outvoted_in_its_first_call(void **state) {
+    (void)state;
+    assert_exact(&(long){106514}, 1);
 }
 
 // Ranks that left early, or a call too many: the evidence fits both.
@@ -185,6 +200,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(no_innocent_rank_is_blamed),
         cmocka_unit_test(at_least_99_percent_are_exact),
         cmocka_unit_test(hard_cases_beyond_those_are_exact),
+        cmocka_unit_test(teardown_behind_a_peer_that_hung_and_aborted_is_innocent),
+        cmocka_unit_test(a_pipeline_stage_is_not_outvoted_in_its_first_call),
         cmocka_unit_test(undecidable_cases_blame_nobody_innocent),
         cmocka_unit_test(the_cases_cover_every_fault_and_size),
     };
