@@ -1,82 +1,14 @@
 #include "attempts.h"
 
 #include "job.h"
+#include "most_telling.h"
 #include "signature.h"
 
 #include <string.h>
 
-static int compare_processes(const struct hg_evidence *left, const struct hg_evidence *right) {
-    const struct hg_process *a = &left->snapshot.process, *b = &right->snapshot.process;
-    if (a->started_us != b->started_us)
-        return HG_COMPARE(a->started_us, b->started_us);
-    if (a->rank != b->rank)
-        return HG_COMPARE(a->rank, b->rank);
-    return a->pid != b->pid ? HG_COMPARE(a->pid, b->pid) : strcmp(a->host, b->host);
-}
-
-// By process, and the latest whole snapshot of each first.
-static int compare_files(const void *left, const void *right) {
-    const struct hg_evidence *a = *(struct hg_evidence *const *)left,
-                             *b = *(struct hg_evidence *const *)right;
-    int order = compare_processes(a, b);
-    if (order || !a->snapshot.only_comm != !b->snapshot.only_comm)
-        return order ? order : HG_COMPARE(a->snapshot.only_comm, b->snapshot.only_comm);
-    if (a->snapshot.time_us != b->snapshot.time_us)
-        return HG_COMPARE(b->snapshot.time_us, a->snapshot.time_us);
-    return strcmp(a->path, b->path);
-}
-
-// After an error or abort a process may issue more, which only blurs the picture, unless some of
-// that completed and so the job has got over it.
-static bool shows_lasting_failure(const struct hg_snapshot *earlier,
-                                  const struct hg_snapshot *latest) {
-    bool at_failure = earlier->trigger == HG_ON_ERROR || earlier->trigger == HG_ON_ABORT;
-    if (!at_failure || !earlier->pending.count ||
-        latest->process.last_completed > earlier->process.last_completed)
-        return false;
-    HG_EACH(op, latest->pending) {
-        if (op->id > earlier->process.operations && !hg_is_teardown(op->kind))
-            return true;
-    }
-    return false;
-}
-
-static void carry_fate(struct hg_snapshot *to, const struct hg_snapshot *from) {
-    to->time_us = from->time_us;
-    to->process.fate = from->process.fate;
-    to->process.was_frozen = from->process.was_frozen;
-    to->process.heartbeat_us = from->process.heartbeat_us;
-    to->process.ended_us = from->process.ended_us;
-    to->process.exit_status = from->process.exit_status;
-    to->process.signal = from->process.signal;
-    to->process.oom_kills = from->process.oom_kills;
-}
-
-// Results are compared some time after they complete, and so perhaps after a failure.
-static void carry_verification(struct hg_snapshot *to, const struct hg_snapshot *from) {
-    to->verification = from->verification;
-    to->wrong_results.count = 0;
-    HG_EACH(wrong, from->wrong_results)
-        *ADD(to->wrong_results) = *wrong;
-}
-
-static hg_evidence_list most_telling(struct hg_dossier *dossier) {
-    HG_SORT(dossier->evidence, compare_files);
-    hg_evidence_list chosen = {0};
-    struct hg_evidence *latest = NULL, **place = NULL;
-    HG_EACH(file, dossier->evidence) {
-        if (!latest || compare_processes(latest, *file) != 0) {
-            place = ADD(chosen);
-            *place = latest = *file;
-        } else if (*place == latest &&
-                   shows_lasting_failure(&(*file)->snapshot, &latest->snapshot)) {
-            *place = *file;
-            carry_fate(&(*file)->snapshot, &latest->snapshot);
-            carry_verification(&(*file)->snapshot, &latest->snapshot);
-        }
-    }
-    return chosen;
-}
+enum {
+    MAX_NEIGHBOURS = 64 // attempts that a cluster is tried with, on each side of its start
+};
 
 // Processes that share communicators, and later those that the launcher ties to them.
 struct cluster {
@@ -131,27 +63,32 @@ static void add_process(struct cluster *cluster, struct hg_evidence *evidence) {
 
 // With NCCL_COMM_ID a rerun has the same ids again. A seat whose holder had ended before its next
 // holder started begins a new generation of that id.
-static uint64_t generation_key(struct hg_map *seats, const struct hg_comm *comm,
-                               struct hg_evidence *evidence) {
-    for (uint64_t key = hg_comm_key(comm);; key = hg_mix(key, 0)) {
+// Processes come in the order of their start, so `latest` keeps each seat's generation so far.
+static uint64_t generation_key(struct hg_map *seats, struct hg_map *latest,
+                               const struct hg_comm *comm, struct hg_evidence *evidence) {
+    uint64_t first_seat = hg_mix(hg_comm_key(comm), (uint32_t)comm->rank),
+             known = (uintptr_t)hg_map_get(latest, first_seat);
+    for (uint64_t key = known ? known : hg_comm_key(comm);; key = hg_mix(key, 0) | 1) {
         uint64_t seat = hg_mix(key, (uint32_t)comm->rank);
         const struct hg_evidence *holder = comm->rank < 0 ? NULL : hg_map_get(seats, seat);
         if (!holder || holder == evidence ||
             hg_last_seen_us(holder) >= evidence->snapshot.process.started_us) {
             hg_map_put(seats, seat, evidence);
+            if (key != hg_comm_key(comm))
+                hg_map_put(latest, first_seat, (void *)(uintptr_t)key);
             return key;
         }
     }
 }
 
 static void join_by_comms(const hg_evidence_list *processes, struct cluster *clusters) {
-    struct hg_map owners = {0}, seats = {0};
+    struct hg_map owners = {0}, seats = {0}, generations = {0};
     for (size_t i = 0; i < processes->count; i++) {
         clusters[i].parent = &clusters[i];
         HG_EACH(comm, processes->items[i]->snapshot.comms) {
             if (!hg_comm_key(comm))
                 continue;
-            uint64_t key = generation_key(&seats, comm, processes->items[i]);
+            uint64_t key = generation_key(&seats, &generations, comm, processes->items[i]);
             struct cluster *owner = hg_map_get(&owners, key);
             if (owner)
                 root_of(&clusters[i])->parent = root_of(owner);
@@ -163,6 +100,7 @@ static void join_by_comms(const hg_evidence_list *processes, struct cluster *clu
         add_process(root_of(&clusters[i]), processes->items[i]);
     hg_map_free(&owners);
     hg_map_free(&seats);
+    hg_map_free(&generations);
 }
 
 static bool belong_together(const struct cluster *attempt, const struct cluster *cluster) {
@@ -189,28 +127,129 @@ static uint64_t start_gap(const struct cluster *a, const struct cluster *b) {
     return hg_elapsed(a->started_us, b->started_us) + hg_elapsed(b->started_us, a->started_us);
 }
 
-static void place_cluster(cluster_list *attempts, struct cluster *cluster) {
+// The clusters that have become attempts. Each list is in the order of their start.
+struct placement {
+    cluster_list attempts[2];   // by whether they have communicators
+    struct hg_map by_launch[2]; // the same, in a list for each launch and size
+};
+
+static cluster_list *launch_list(struct hg_map *lists, const struct cluster *cluster) {
+    const struct hg_process *process = &cluster->processes.items[0]->snapshot.process;
+    uint64_t key =
+        hg_hash_bytes((uint64_t)process->world_size, process->launch, strlen(process->launch));
+    cluster_list *list = hg_map_get(lists, key);
+    if (!list)
+        hg_map_put(lists, key, list = NEW(cluster_list, 1));
+    return list;
+}
+
+// The part of the list that started nearest to the cluster.
+static cluster_list neighbours(const cluster_list *list, const struct cluster *cluster) {
+    size_t low = 0;
+    for (size_t high = list->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (list->items[middle]->started_us <= cluster->started_us)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    size_t first = low - HG_MIN(low, MAX_NEIGHBOURS);
+    return (cluster_list){first ? list->items + first : list->items,
+                          HG_MIN(list->count, low + MAX_NEIGHBOURS) - first};
+}
+
+static struct cluster *find_attempt_of(struct placement *placed, const struct cluster *cluster) {
     struct cluster *nearest = NULL;
-    HG_EACH(attempt, *attempts) {
-        if (belong_together(*attempt, cluster) &&
-            (!nearest || start_gap(*attempt, cluster) < start_gap(nearest, cluster)))
-            nearest = *attempt;
+    for (int with_comms = 1; with_comms >= 0; with_comms--) {
+        cluster_list near =
+            neighbours(launch_list(&placed->by_launch[with_comms], cluster), cluster);
+        HG_EACH(attempt, near) {
+            if (belong_together(*attempt, cluster) &&
+                (!nearest || start_gap(*attempt, cluster) < start_gap(nearest, cluster)))
+                nearest = *attempt;
+        }
     }
-    if (nearest) {
-        HG_EACH(evidence, cluster->processes)
-            add_process(nearest, *evidence);
-        return;
-    }
-    // A helper process inherits its rank's variables, and may ask NCCL for its version.
-    HG_EACH(attempt, *attempts) {
-        const struct hg_process *own = &cluster->processes.items[0]->snapshot.process;
+    return nearest;
+}
+
+static bool is_beside_holder(const cluster_list *attempts, const struct cluster *cluster) {
+    const struct hg_process *own = &cluster->processes.items[0]->snapshot.process;
+    cluster_list near = neighbours(attempts, cluster);
+    HG_EACH(attempt, near) {
         const struct hg_evidence *holder =
             hg_map_get(&(*attempt)->launcher_ranks, (uint64_t)own->rank);
-        if (!cluster->has_comms && holder && hg_last_seen_us(holder) >= own->started_us &&
+        if (holder && hg_last_seen_us(holder) >= own->started_us &&
             holder->snapshot.process.started_us <= cluster->ended_us + HG_CLOCK_SLACK_US)
-            return;
+            return true;
     }
-    *ADD(*attempts) = cluster;
+    return false;
+}
+
+// A helper process inherits its rank's variables, and may ask NCCL for its version.
+static bool is_helper(struct placement *placed, const struct cluster *cluster) {
+    for (int with_comms = 1; !cluster->has_comms && with_comms >= 0; with_comms--)
+        if (is_beside_holder(launch_list(&placed->by_launch[with_comms], cluster), cluster) ||
+            is_beside_holder(&placed->attempts[with_comms], cluster))
+            return true;
+    return false;
+}
+
+static void place_cluster(struct placement *placed, struct cluster *cluster) {
+    struct cluster *attempt = find_attempt_of(placed, cluster);
+    if (attempt) {
+        HG_EACH(evidence, cluster->processes)
+            add_process(attempt, *evidence);
+    } else if (!is_helper(placed, cluster)) {
+        cluster_list *of_launch = launch_list(&placed->by_launch[cluster->has_comms], cluster);
+        *ADD(*of_launch) = cluster;
+        *ADD(placed->attempts[cluster->has_comms]) = cluster;
+    }
+}
+
+// Those with communicators first, and then by their start.
+static int compare_clusters(const void *left, const void *right) {
+    const struct cluster *a = *(struct cluster *const *)left, *b = *(struct cluster *const *)right;
+    if (a->has_comms != b->has_comms)
+        return HG_COMPARE(b->has_comms, a->has_comms);
+    return a->started_us != b->started_us ? HG_COMPARE(a->started_us, b->started_us)
+                                          : HG_COMPARE(a, b);
+}
+
+// Files are read in about this order, so a walk over a large job goes straight through memory.
+static int compare_ranks(const void *left, const void *right) {
+    const struct hg_evidence *a = *(struct hg_evidence *const *)left,
+                             *b = *(struct hg_evidence *const *)right;
+    int order = HG_COMPARE(a->snapshot.process.rank, b->snapshot.process.rank);
+    return order ? order : hg_compare_processes(a, b);
+}
+
+static hg_attempts place_clusters(struct cluster *clusters, size_t count) {
+    cluster_list unplaced = {0};
+    for (size_t i = 0; i < count; i++)
+        if (clusters[i].processes.count)
+            *ADD(unplaced) = &clusters[i];
+    HG_SORT(unplaced, compare_clusters);
+    struct placement placed = {0};
+    HG_EACH(cluster, unplaced)
+        place_cluster(&placed, *cluster);
+    hg_attempts attempts = {0};
+    for (int with_comms = 1; with_comms >= 0; with_comms--) {
+        HG_EACH(cluster, placed.attempts[with_comms]) {
+            HG_SORT((*cluster)->processes, compare_ranks);
+            *ADD(attempts) = (struct hg_attempt){(*cluster)->processes, (*cluster)->started_us};
+            (*cluster)->processes.items = NULL;
+        }
+        struct hg_map *lists = &placed.by_launch[with_comms];
+        for (size_t i = 0; i < lists->capacity; i++) {
+            cluster_list *list = lists->entries[i].value;
+            free(list ? list->items : NULL);
+            free(list);
+        }
+        hg_map_free(lists);
+        free(placed.attempts[with_comms].items);
+    }
+    free(unplaced.items);
+    return attempts;
 }
 
 static int compare_attempts(const void *left, const void *right) {
@@ -219,19 +258,10 @@ static int compare_attempts(const void *left, const void *right) {
 }
 
 hg_attempts hg_find_attempts(struct hg_dossier *dossier) {
-    hg_evidence_list processes = most_telling(dossier);
+    hg_evidence_list processes = hg_most_telling(dossier);
     struct cluster *clusters = NEW(struct cluster, processes.count);
     join_by_comms(&processes, clusters);
-    cluster_list placed = {0};
-    for (int with_comms = 1; with_comms >= 0; with_comms--)
-        for (size_t i = 0; i < processes.count; i++)
-            if (clusters[i].processes.count && clusters[i].has_comms == with_comms)
-                place_cluster(&placed, &clusters[i]);
-    hg_attempts attempts = {0};
-    HG_EACH(cluster, placed) {
-        *ADD(attempts) = (struct hg_attempt){(*cluster)->processes, (*cluster)->started_us};
-        (*cluster)->processes.items = NULL;
-    }
+    hg_attempts attempts = place_clusters(clusters, processes.count);
     HG_SORT(attempts, compare_attempts);
     for (size_t i = 0; i < processes.count; i++) {
         free(clusters[i].processes.items);
@@ -239,7 +269,6 @@ hg_attempts hg_find_attempts(struct hg_dossier *dossier) {
         hg_map_free(&clusters[i].agents);
     }
     free(clusters);
-    free(placed.items);
     free(processes.items);
     return attempts;
 }

@@ -45,6 +45,8 @@ class Case:
         subprocess.run([build / "tests/bin/generate_job", *words, folder], check=True)
 
     def check(self, report: dict) -> None:
+        if report["attempts"] != self.options.get("attempts", 1):
+            raise AssertionError(f"{self.name}: found {report['attempts']} attempts")
         # Ranks that left no dump are rightly named as missing, beside the fault.
         findings = [
             f
@@ -83,6 +85,7 @@ def awkward_shapes(ranks: int) -> list[Case]:
     flat = case_maker(Mesh(1, 1, ranks))
     chain = case_maker(Mesh(1, ranks, 1))
     pairs = case_maker(Mesh(1, 2, ranks // 2))
+    pair = case_maker(Mesh(1, 1, 2))
     experts = Mesh(ranks // 64, 1, 64)
     everyone, odd, thirds = range(ranks), range(1, ranks, 2), range(0, ranks, 3)
     per_group = range(3, ranks, mesh.tensor)
@@ -136,7 +139,13 @@ def awkward_shapes(ranks: int) -> list[Case]:
             [experts.middle],
             {"all_to_all": True, "fault": "link"},
         ),
-        Case(
-            "many attempts", Mesh(2, 2, 2), "host_stall", [5], {"rank": 5, "attempts": ranks // 8}
+        pair("many attempts", "host_stall", [1], rank=1, attempts=ranks // 2),
+        pair(
+            "many attempts with one id",
+            "host_stall",
+            [1],
+            rank=1,
+            attempts=ranks // 2,
+            same_ids=True,
         ),
     ]

@@ -20,6 +20,7 @@ static const char usage[] =
     "  --every N       every Nth rank after it is faulty too\n"
     "  --missing N     this percentage of the other nodes leaves no dumps\n"
     "  --attempts N    the job ran this often, with the fault the first time\n"
+    "  --same-ids      every attempt has the same launcher's name and communicator ids\n"
     "  --all-to-all    each step has one, of sends and receives, in the data groups\n"
     "  --all-differ    each rank has call sites and settings of its own\n"
     "  --per-node      a folder for each node\n";
@@ -67,7 +68,7 @@ static void write_rank(void *context, size_t rank) {
 
 static bool parse_options(int argc, char **argv, struct order *order) {
     struct mesh *mesh = &order->job.mesh;
-    int fault = STALL, all_to_all = 0, all_differ = 0;
+    int fault = STALL, all_to_all = 0, all_differ = 0, same_ids = 0;
     const struct {
         const char *name;
         int *value;
@@ -83,6 +84,7 @@ static bool parse_options(int argc, char **argv, struct order *order) {
                 {"every", &mesh->faulty_every, 1, HG_MAX_RANKS},
                 {"missing", &order->missing, 0, 100},
                 {"attempts", &order->attempts, 1, HG_MAX_RANKS},
+                {"same-ids", &same_ids},
                 {"all-to-all", &all_to_all},
                 {"all-differ", &all_differ},
                 {"per-node", &order->per_node}};
@@ -104,6 +106,7 @@ static bool parse_options(int argc, char **argv, struct order *order) {
     mesh->has_all_to_all = all_to_all;
     mesh->faulty_call = fault == CYCLE ? 0 : call_on(mesh, (enum axis)order->axis);
     order->job.all_differ = all_differ;
+    order->job.same_ids = same_ids;
     order->folder = argv[optind];
     return optind + 1 == argc && ranks <= HG_MAX_RANKS && mesh->first_faulty < ranks;
 }

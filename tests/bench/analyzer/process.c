@@ -39,6 +39,10 @@ static uint64_t noise_below(struct recording *r, uint64_t limit) {
     return (r->noise = hg_mix(r->noise, 1)) % limit;
 }
 
+static int launch_number(const struct job *job) {
+    return job->same_ids ? 0 : job->attempt;
+}
+
 static void describe_process(struct recording *r) {
     struct hg_process *process = &r->snapshot->process;
     int node = r->rank / RANKS_PER_NODE;
@@ -59,7 +63,7 @@ static void describe_process(struct recording *r) {
     snprintf(process->host, sizeof process->host, "gpu%05d", node);
     snprintf(process->clock, sizeof process->clock, "%016llx-4a3e-964e-762b8909",
              (unsigned long long)hg_mix(0, (uint64_t)node));
-    snprintf(process->launch, sizeof process->launch, "slurm 81234.%d", r->job->attempt);
+    snprintf(process->launch, sizeof process->launch, "slurm 81234.%d", launch_number(r->job));
     r->snapshot->environment = hg_format(
         "NCCL_BUFFSIZE=%d\nNCCL_IB_HCA=mlx5\nNCCL_SOCKET_IFNAME=eth0\nNCCL_DEBUG=WARN\n"
         "NCCL_PROFILER_PLUGIN=/usr/local/lib/libhangar.so\nLOCAL_RANK=%d\nLOCAL_WORLD_SIZE=%d\n",
@@ -101,7 +105,7 @@ static struct hg_op *add_op(struct recording *r, struct hg_op model, uint64_t ti
 }
 
 static void add_comm(struct recording *r, enum axis axis, bool forms) {
-    uint64_t id = hg_mix(hg_mix(hg_mix(0, axis), (uint64_t)r->job->attempt),
+    uint64_t id = hg_mix(hg_mix(hg_mix(0, axis), (uint64_t)launch_number(r->job)),
                          (uint64_t)member_at(r->mesh, axis, r->rank, 0)),
              created_us = r->launch_us + (1 + axis) * INIT_US / (AXES + 1);
     struct hg_comm *comm = ADD(r->snapshot->comms);

@@ -8,6 +8,7 @@ struct job {
     struct mesh mesh;
     int operations; // that each dump keeps; about twice as many have been made
     int attempt;
+    bool same_ids;   // in every attempt, as with NCCL_COMM_ID
     bool all_differ; // each rank has its own call sites and settings
 };
 

@@ -1,0 +1,78 @@
+#include "most_telling.h"
+
+#include "signature.h"
+
+#include <string.h>
+
+int hg_compare_processes(const struct hg_evidence *left, const struct hg_evidence *right) {
+    const struct hg_process *a = &left->snapshot.process, *b = &right->snapshot.process;
+    if (a->started_us != b->started_us)
+        return HG_COMPARE(a->started_us, b->started_us);
+    if (a->rank != b->rank)
+        return HG_COMPARE(a->rank, b->rank);
+    return a->pid != b->pid ? HG_COMPARE(a->pid, b->pid) : strcmp(a->host, b->host);
+}
+
+// By process, and the latest whole snapshot of each first.
+static int compare_files(const void *left, const void *right) {
+    const struct hg_evidence *a = *(struct hg_evidence *const *)left,
+                             *b = *(struct hg_evidence *const *)right;
+    int order = hg_compare_processes(a, b);
+    if (order || !a->snapshot.only_comm != !b->snapshot.only_comm)
+        return order ? order : HG_COMPARE(a->snapshot.only_comm, b->snapshot.only_comm);
+    if (a->snapshot.time_us != b->snapshot.time_us)
+        return HG_COMPARE(b->snapshot.time_us, a->snapshot.time_us);
+    return strcmp(a->path, b->path);
+}
+
+// After an error or abort a process may issue more, which only blurs the picture, unless some of
+// that completed and so the job has got over it.
+static bool shows_lasting_failure(const struct hg_snapshot *earlier,
+                                  const struct hg_snapshot *latest) {
+    bool at_failure = earlier->trigger == HG_ON_ERROR || earlier->trigger == HG_ON_ABORT;
+    if (!at_failure || !earlier->pending.count ||
+        latest->process.last_completed > earlier->process.last_completed)
+        return false;
+    HG_EACH(op, latest->pending) {
+        if (op->id > earlier->process.operations && !hg_is_teardown(op->kind))
+            return true;
+    }
+    return false;
+}
+
+static void carry_fate(struct hg_snapshot *to, const struct hg_snapshot *from) {
+    to->time_us = from->time_us;
+    to->process.fate = from->process.fate;
+    to->process.was_frozen = from->process.was_frozen;
+    to->process.heartbeat_us = from->process.heartbeat_us;
+    to->process.ended_us = from->process.ended_us;
+    to->process.exit_status = from->process.exit_status;
+    to->process.signal = from->process.signal;
+    to->process.oom_kills = from->process.oom_kills;
+}
+
+// Results are compared some time after they complete, and so perhaps after a failure.
+static void carry_verification(struct hg_snapshot *to, const struct hg_snapshot *from) {
+    to->verification = from->verification;
+    to->wrong_results.count = 0;
+    HG_EACH(wrong, from->wrong_results)
+        *ADD(to->wrong_results) = *wrong;
+}
+
+hg_evidence_list hg_most_telling(struct hg_dossier *dossier) {
+    HG_SORT(dossier->evidence, compare_files);
+    hg_evidence_list chosen = {0};
+    struct hg_evidence *latest = NULL, **place = NULL;
+    HG_EACH(file, dossier->evidence) {
+        if (!latest || hg_compare_processes(latest, *file) != 0) {
+            place = ADD(chosen);
+            *place = latest = *file;
+        } else if (*place == latest &&
+                   shows_lasting_failure(&(*file)->snapshot, &latest->snapshot)) {
+            *place = *file;
+            carry_fate(&(*file)->snapshot, &latest->snapshot);
+            carry_verification(&(*file)->snapshot, &latest->snapshot);
+        }
+    }
+    return chosen;
+}

@@ -1,0 +1,10 @@
+// A process may have dumped several times, and one of those speaks for it.
+#pragma once
+
+#include "evidence.h"
+
+// By their start. 0 if both are of one process.
+int hg_compare_processes(const struct hg_evidence *left, const struct hg_evidence *right);
+
+// One piece for each process, in the order of their start. The evidence stays the dossier's.
+hg_evidence_list hg_most_telling(struct hg_dossier *dossier);
