@@ -172,8 +172,9 @@ static int analyze(const struct hg_invocation *invocation) {
         return hg_usage_error(invocation->command,
                               "--ranks is '%s', but must be 'all' or a list such as 0-3,8-62/2.",
                               hg_say_safely(request.ranks).text);
-    struct hg_dossier dossier = {0};
-    struct hg_analysis analysis;
+    // These last until the exit: freeing a large job piece by piece takes a tenth of the time.
+    static struct hg_dossier dossier;
+    static struct hg_analysis analysis;
     struct hg_error error;
     hg_meter_start();
     hg_read_paths(invocation->operands, invocation->operand_count, &dossier);
@@ -191,8 +192,6 @@ static int analyze(const struct hg_invocation *invocation) {
                 : ". If the job is hung or was killed, run `hangar dump` on its nodes first.");
     }
     free(chosen.items);
-    hg_analysis_free(&analysis);
-    hg_dossier_free(&dossier);
     return status;
 }
 

@@ -25,9 +25,9 @@ static int show(const struct hg_invocation *invocation) {
         if (evidence != dossier.evidence.items)
             putchar('\n');
         (as_proxytrace ? hg_render_proxytrace : hg_render_process)(stdout, *evidence, (size_t)last);
-        if ((*evidence)->deepen_error.text[0]) {
+        if ((*evidence)->deepen_error) {
             hg_warn_safely("only the first part of %s could be read: %s", (*evidence)->path,
-                           (*evidence)->deepen_error.text);
+                           (*evidence)->deepen_error);
             whole = false;
         }
     }

@@ -100,9 +100,9 @@ static void note_coverage(struct hg_case *c) {
         if (evidence->source->cannot_show && !hg_map_get(&sources, (uintptr_t)evidence->source))
             hg_add_line(notes, "%s", evidence->source->cannot_show);
         hg_map_put(&sources, (uintptr_t)evidence->source, rank);
-        if (evidence->deepen_error.text[0])
+        if (evidence->deepen_error)
             hg_add_line(notes, "Only the first part of %s could be read: %s.", evidence->path,
-                        evidence->deepen_error.text);
+                        evidence->deepen_error);
         if (evidence->snapshot.process.dropped)
             *ADD(dropping) = rank->number;
         HG_EACH(member, rank->members) {

@@ -22,8 +22,10 @@ static struct hg_words setting_of(const struct hg_rank *rank, const char *name) 
     return value.text[0] ? hg_words("%s=%s", name, value.text) : hg_words("%s unset", name);
 }
 
-static void poll_setting(const struct hg_group *group, const char *name, struct hg_poll *poll) {
-    HG_EACH(member, group->members) {
+typedef HG_ARRAY(struct hg_member *) member_list;
+
+static void poll_setting(member_list members, const char *name, struct hg_poll *poll) {
+    HG_EACH(member, members) {
         const struct hg_rank *rank = (*member)->rank;
         if (name ? rank->evidence->snapshot.environment != NULL
                  : hg_process_of(rank)->library_version != 0)
@@ -32,14 +34,31 @@ static void poll_setting(const struct hg_group *group, const char *name, struct 
     hg_poll_close(poll);
 }
 
+// The first member with each version and environment. Even a large job has only a few.
+static member_list find_samples(const struct hg_group *group) {
+    member_list samples = {0};
+    struct hg_map seen = {0};
+    HG_EACH(member, group->members) {
+        const struct hg_snapshot *snapshot = &(*member)->rank->evidence->snapshot;
+        uint64_t key = (uint32_t)snapshot->process.library_version;
+        if (snapshot->environment)
+            key = hg_hash_bytes(key, snapshot->environment, strlen(snapshot->environment));
+        if (!hg_map_get(&seen, key))
+            hg_map_put(&seen, key, *ADD(samples) = *member);
+    }
+    hg_map_free(&seen);
+    return samples;
+}
+
 // Finds the first setting on which the group's members differ. False if there is none.
 static bool find_difference(const struct hg_group *group, struct hg_poll *poll,
                             struct hg_words *name) {
-    poll_setting(group, NULL, poll);
+    member_list samples = find_samples(group);
+    poll_setting(samples, NULL, poll);
     *name = hg_words("%s", "");
     struct hg_map tried = {0};
-    for (size_t i = 0; i < group->members.count && poll->sides.count < 2; i++) {
-        const char *line = group->members.items[i]->rank->evidence->snapshot.environment;
+    for (size_t i = 0; i < samples.count && poll->sides.count < 2; i++) {
+        const char *line = samples.items[i]->rank->evidence->snapshot.environment;
         for (; line && *line && poll->sides.count < 2;
              line = strchrnul(line, '\n'), line += *line != '\0') {
             *name = hg_words("%.*s", (int)strcspn(line, "=\n"), line);
@@ -48,11 +67,17 @@ static bool find_difference(const struct hg_group *group, struct hg_poll *poll,
                 continue;
             hg_map_put(&tried, key, poll);
             hg_poll_free(poll);
-            poll_setting(group, name->text, poll);
+            poll_setting(samples, name->text, poll);
         }
     }
     hg_map_free(&tried);
-    return poll->sides.count > 1;
+    free(samples.items);
+    if (poll->sides.count < 2)
+        return false;
+    hg_poll_free(poll);
+    poll_setting((member_list){group->members.items, group->members.count},
+                 name->text[0] ? name->text : NULL, poll);
+    return true;
 }
 
 static struct hg_finding *report_skew(struct hg_case *c, const struct hg_node *meeting,

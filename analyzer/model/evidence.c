@@ -4,14 +4,16 @@
 
 const struct hg_detail *hg_evidence_detail(struct hg_evidence *evidence, enum hg_depth depth) {
     if (evidence->deepen && evidence->depth < depth) {
-        evidence->deepen(evidence, depth, &evidence->deepen_error);
+        struct hg_error error = {0};
+        if (!evidence->deepen(evidence, depth, &error) && !evidence->deepen_error)
+            evidence->deepen_error = hg_format("%s", error.text);
         evidence->depth = depth;
     }
     return &evidence->detail;
 }
 
 void hg_evidence_forget(struct hg_evidence *evidence, enum hg_depth earlier) {
-    if (!evidence->deepen || earlier != HG_SNAPSHOT || evidence->deepen_error.text[0])
+    if (!evidence->deepen || earlier != HG_SNAPSHOT || evidence->deepen_error)
         return;
     hg_detail_free(&evidence->detail);
     evidence->depth = HG_SNAPSHOT;
@@ -45,6 +47,7 @@ void hg_evidence_free(struct hg_evidence *evidence) {
     hg_detail_free(&evidence->detail);
     hg_strings_free(&evidence->notes);
     hg_copy_release(&evidence->copy);
+    free(evidence->deepen_error);
     free(evidence->path);
     free(evidence);
 }

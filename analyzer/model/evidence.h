@@ -37,8 +37,8 @@ struct hg_evidence {
     enum hg_depth depth; // how much of `detail` is there
     // Reads more of the file into `detail`. NULL if there is no more.
     bool (*deepen)(struct hg_evidence *evidence, enum hg_depth depth, struct hg_error *error);
-    struct hg_error deepen_error;
-    hg_strings notes; // sentences from the reader, for the report
+    char *deepen_error; // why that failed, or NULL
+    hg_strings notes;   // sentences from the reader, for the report
 
     // Set by the job.
     struct hg_member *members;            // one per communicator of the snapshot

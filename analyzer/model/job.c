@@ -196,10 +196,20 @@ static void mark_twins(struct hg_job *job) {
     hg_map_free(&by_members);
 }
 
-static uint64_t clock_key(const struct hg_rank *rank) {
-    const struct hg_process *process = hg_process_of(rank);
-    const char *name = process->clock[0] ? process->clock : process->host;
-    return hg_hash_bytes(0, name, strlen(name));
+// Gives the number of different ones.
+static size_t name_clocks(struct hg_job *job) {
+    struct hg_map clocks = {0};
+    HG_EACH_RANK(rank, job) {
+        if (!rank->evidence)
+            continue;
+        const struct hg_process *process = hg_process_of(rank);
+        const char *name = process->clock[0] ? process->clock : process->host;
+        rank->clock = hg_hash_bytes(0, name, strlen(name));
+        hg_map_put(&clocks, rank->clock, rank);
+    }
+    size_t count = clocks.count;
+    hg_map_free(&clocks);
+    return count;
 }
 
 static int compare_group_sizes(const void *left, const void *right) {
@@ -215,20 +225,20 @@ static bool align_group(const struct hg_group *group, struct hg_map *aligned) {
         if (reference || !(*member)->comm->ready_us)
             continue;
         if (!aligned->count)
-            hg_map_put(aligned, clock_key((*member)->rank), (*member)->rank);
-        if (hg_map_get(aligned, clock_key((*member)->rank)))
+            hg_map_put(aligned, (*member)->rank->clock, (*member)->rank);
+        if (hg_map_get(aligned, (*member)->rank->clock))
             reference = *member;
     }
     if (!reference)
         return false;
     size_t before = aligned->count;
-    const struct hg_rank *keeper = hg_map_get(aligned, clock_key(reference->rank));
+    const struct hg_rank *keeper = hg_map_get(aligned, reference->rank->clock);
     uint64_t ready_us = hg_job_time(keeper, reference->comm->ready_us);
     HG_EACH(member, group->members) {
         struct hg_rank *rank = (*member)->rank;
-        if ((*member)->comm->ready_us && !hg_map_get(aligned, clock_key(rank))) {
+        if ((*member)->comm->ready_us && !hg_map_get(aligned, rank->clock)) {
             rank->clock_offset_us = (int64_t)(ready_us - (*member)->comm->ready_us);
-            hg_map_put(aligned, clock_key(rank), rank);
+            hg_map_put(aligned, rank->clock, rank);
         }
     }
     return aligned->count > before;
@@ -240,15 +250,15 @@ static void align_clocks(struct hg_job *job) {
         MAX_ROUNDS = 8
     };
     struct hg_map aligned = {0};
+    size_t clocks = name_clocks(job);
     bool grew = true;
     for (int round = 0; grew && round < MAX_ROUNDS; round++) {
         grew = false;
         HG_EACH(group, job->groups)
-            grew |= align_group(*group, &aligned);
+            grew |= aligned.count < clocks && align_group(*group, &aligned);
     }
     HG_EACH_RANK(rank, job) {
-        const struct hg_rank *keeper =
-            rank->evidence ? hg_map_get(&aligned, clock_key(rank)) : NULL;
+        const struct hg_rank *keeper = rank->evidence ? hg_map_get(&aligned, rank->clock) : NULL;
         rank->clock_is_tied = keeper != NULL;
         rank->clock_offset_us = keeper ? keeper->clock_offset_us : 0;
     }
@@ -260,7 +270,7 @@ static void return_foreign_transfers(struct hg_job *job) {
     struct hg_map by_pid = {0};
     HG_EACH_RANK(rank, job) {
         if (rank->evidence)
-            hg_map_put(&by_pid, hg_mix(clock_key(rank), (uint32_t)hg_process_of(rank)->pid),
+            hg_map_put(&by_pid, hg_mix(rank->clock, (uint32_t)hg_process_of(rank)->pid),
                        rank->evidence);
     }
     HG_EACH_RANK(rank, job) {
@@ -268,7 +278,7 @@ static void return_foreign_transfers(struct hg_job *job) {
         size_t kept = 0;
         HG_EACH(proxy, *own) {
             struct hg_evidence *owner =
-                hg_map_get(&by_pid, hg_mix(clock_key(rank), (uint32_t)proxy->pid));
+                hg_map_get(&by_pid, hg_mix(rank->clock, (uint32_t)proxy->pid));
             if (owner && owner != rank->evidence)
                 *ADD(owner->snapshot.proxy) = *proxy;
             else
@@ -353,7 +363,7 @@ uint64_t hg_job_time(const struct hg_rank *rank, uint64_t own_time_us) {
 }
 
 uint64_t hg_clock_doubt_us(const struct hg_rank *a, const struct hg_rank *b) {
-    if (clock_key(a) == clock_key(b))
+    if (a->clock == b->clock)
         return 0;
     return a->clock_is_tied && b->clock_is_tied ? INIT_SPREAD_US : HG_CLOCK_SLACK_US;
 }

@@ -19,6 +19,7 @@ struct hg_rank {
     struct hg_evidence *evidence; // NULL if it left none
     HG_ARRAY(struct hg_member *) members;
     struct hg_rank *sibling; // the next rank of the same process, in a circle
+    uint64_t clock;          // equal for ranks that read the same one
     bool clock_is_tied;      // to the job's, by a communicator that became ready
     int64_t clock_offset_us; // added to its times to compare them with other hosts'
 };

@@ -42,7 +42,7 @@ static struct hg_evidence *read_back(char *path, struct hg_dossier *dossier) {
     assert_int_equal(dossier->problems.count, 0);
     assert_true(dossier->evidence.count == 1);
     hg_evidence_detail(dossier->evidence.items[0], HG_HISTORY);
-    assert_string_equal(dossier->evidence.items[0]->deepen_error.text, "");
+    assert_null(dossier->evidence.items[0]->deepen_error);
     return dossier->evidence.items[0];
 }
 
