@@ -68,13 +68,16 @@ void hg_arena_release(void *memory) {
     pthread_mutex_unlock(&lock);
 }
 
-static int pin_up_to(size_t end) {
+int hg_arena_pin(const void *memory, size_t size) {
+    size_t end = (size_t)((const char *)memory - base) + size;
     int status = CU_OK;
+    if (end <= HG_LOAD(pinned)) // without waiting for a thread that pins more
+        return status;
     pthread_mutex_lock(&pinning_lock);
     while (pinned < end && status == CU_OK) {
-        size_t size = HG_MIN((size_t)SLAB, capacity() - pinned);
-        status = hg_cuda()->cuMemHostRegister_v2(base + pinned, size, CU_REGISTER_PORTABLE);
-        pinned += status == CU_OK ? size : 0;
+        size_t slab = HG_MIN((size_t)SLAB, capacity() - pinned);
+        status = hg_cuda()->cuMemHostRegister_v2(base + pinned, slab, CU_REGISTER_PORTABLE);
+        HG_ADD(pinned, status == CU_OK ? slab : 0);
     }
     pthread_mutex_unlock(&pinning_lock);
     return status;
@@ -83,7 +86,7 @@ static int pin_up_to(size_t end) {
 // One copy cannot span two ranges that were pinned apart.
 int hg_arena_fetch(void *to, const void *from, size_t size, void *stream) {
     size_t start = (size_t)((char *)to - base);
-    int status = pin_up_to(start + size);
+    int status = CU_OK;
     for (size_t done = 0, part; done < size && status == CU_OK; done += part) {
         part = HG_MIN(size - done, SLAB - (start + done) % SLAB);
         status = hg_cuda()->cuMemcpyDtoHAsync_v2((char *)to + done, (uintptr_t)from + done, part,

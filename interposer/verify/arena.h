@@ -9,5 +9,7 @@
 void *hg_arena_take(size_t size);
 void hg_arena_release(void *memory);
 
-// Queues a copy from the GPU into the arena. Needs a current context. Returns the driver's status.
+// Both need a current context, and return the driver's status.
+int hg_arena_pin(const void *memory, size_t size);
+// Queues a copy from the GPU into pinned memory.
 int hg_arena_fetch(void *to, const void *from, size_t size, void *stream);

@@ -15,6 +15,14 @@ enum {
     LONGEST_NAP_US = 5000,
 };
 
+bool hg_batch_has_chosen(const struct hg_batch *batch) {
+    HG_EACH(check, batch->checks) {
+        if (check->standing == HG_CHOSEN)
+            return true;
+    }
+    return false;
+}
+
 void hg_batch_decline(struct hg_batch *batch) {
     HG_EACH(check, batch->checks) {
         if (check->standing == HG_CHOSEN)
@@ -43,14 +51,6 @@ static bool read_host(uint8_t *to, const char *from, size_t size) {
     return true;
 }
 
-static void *stream_of(const struct hg_check *check) {
-    return (void *)(uintptr_t)check->op.stream;
-}
-
-static void *first_stream(const struct hg_batch *batch) {
-    return stream_of(batch->checks.items);
-}
-
 static bool copy(const struct hg_batch *batch, uint8_t *to, const void *from, size_t size) {
     if (!size)
         return true;
@@ -60,7 +60,7 @@ static bool copy(const struct hg_batch *batch, uint8_t *to, const void *from, si
     unsigned type = 0;
     hg_cuda()->cuPointerGetAttribute(&type, CU_POINTER_MEMORY_TYPE, (uintptr_t)from);
     if (type == CU_MEMORY_OF_DEVICE)
-        return succeeds(hg_arena_fetch(to, from, size, first_stream(batch)));
+        return succeeds(hg_arena_fetch(to, from, size, hg_first_stream(batch)));
     hg_excuse(HG_NO_COPY, "on a GPU, operations on buffers in host memory are not verified.");
     return false;
 }
@@ -69,9 +69,9 @@ static bool copy(const struct hg_batch *batch, uint8_t *to, const void *from, si
 static bool join_streams(const struct hg_batch *batch) {
     const struct hg_cuda *cuda = hg_cuda();
     HG_EACH(check, batch->checks) {
-        if (stream_of(check) != first_stream(batch) &&
-            !(succeeds(cuda->cuEventRecord(batch->event, stream_of(check))) &&
-              succeeds(cuda->cuStreamWaitEvent(first_stream(batch), batch->event, 0))))
+        if (hg_stream_of(check) != hg_first_stream(batch) &&
+            !(succeeds(cuda->cuEventRecord(batch->event, hg_stream_of(check))) &&
+              succeeds(cuda->cuStreamWaitEvent(hg_first_stream(batch), batch->event, 0))))
             return false;
     }
     return true;
@@ -79,16 +79,19 @@ static bool join_streams(const struct hg_batch *batch) {
 
 static bool part_streams(struct hg_batch *batch) {
     const struct hg_cuda *cuda = hg_cuda();
-    batch->lost = !succeeds(cuda->cuEventRecord(batch->event, first_stream(batch)));
+    batch->lost = !succeeds(cuda->cuEventRecord(batch->event, hg_first_stream(batch)));
     bool parted = !batch->lost;
     HG_EACH(check, batch->checks) {
-        if (parted && stream_of(check) != first_stream(batch))
-            parted = succeeds(cuda->cuStreamWaitEvent(stream_of(check), batch->event, 0));
+        if (parted && hg_stream_of(check) != hg_first_stream(batch))
+            parted = succeeds(cuda->cuStreamWaitEvent(hg_stream_of(check), batch->event, 0));
     }
     return parted;
 }
 
+// The output's place is pinned now too: after the launch, pinning could wait for the kernel.
 static bool copy_input(const struct hg_batch *batch, const struct hg_check *check) {
+    if (batch->on_gpu && !succeeds(hg_arena_pin(check->copies, hg_copy_bytes(check))))
+        return false;
     size_t scalar_size = check->scalar_address ? hg_type_size(check->op.type) : 0;
     return copy(batch, hg_input_copy(check), check->send, hg_input_bytes(check)) &&
            copy(batch, check->copies->scalar, check->scalar_address, scalar_size);
@@ -125,12 +128,9 @@ static bool queue_copies(struct hg_batch *batch, copier *copy_one) {
 }
 
 static void copy_all(struct hg_batch *batch, copier *copy_one) {
-    bool needed = false;
-    HG_EACH(check, batch->checks)
-        needed |= check->standing == HG_CHOSEN;
     if (!batch->on_gpu)
         copy_each(batch, copy_one);
-    else if (needed && !queue_copies(batch, copy_one))
+    else if (hg_batch_has_chosen(batch) && !queue_copies(batch, copy_one))
         hg_batch_decline(batch);
 }
 

@@ -13,6 +13,13 @@ struct hg_batch {
     bool lost;   // it does not, so the copies' memory can never be used again
 };
 
+// The one that takes the copies.
+static inline void *hg_first_stream(const struct hg_batch *batch) {
+    return hg_stream_of(batch->checks.items);
+}
+
+bool hg_batch_has_chosen(const struct hg_batch *batch);
+
 // Each declines the checks whose buffers it cannot copy. The second must follow the first.
 void hg_batch_copy_inputs(struct hg_batch *batch);
 void hg_batch_copy_outputs(struct hg_batch *batch);

@@ -28,8 +28,12 @@ struct hg_check {
 
     struct hg_preamble *copies;  // then the input, then the output
     struct hg_preamble *message; // what a send or receive moves on the reference
-    bool settled;                // it has been compared
+    bool settled;                // it has been replayed
 };
+
+static inline void *hg_stream_of(const struct hg_check *check) {
+    return (void *)(uintptr_t)check->op.stream;
+}
 
 // How many times `count` elements each buffer holds.
 struct hg_blocks {

@@ -7,6 +7,7 @@ enum {
     CU_POINTER_MEMORY_TYPE = 2,
     CU_MEMORY_OF_DEVICE = 2,
     CU_REGISTER_PORTABLE = 1,
+    CU_STREAM_OF_EACH_THREAD = 2,
 };
 
 struct hg_cuda {

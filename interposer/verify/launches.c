@@ -14,7 +14,8 @@ struct part {
     uint32_t number;
     ncclComm_t real;
     struct hg_shadow *shadow;
-    struct hg_task *task; // NULL if nothing of it is chosen
+    struct hg_task *task;
+    bool is_chosen; // some call of it is; otherwise it only has to keep its place in the convoy
     bool on_gpu;
     void *context;
     bool closes;
@@ -28,18 +29,21 @@ static _Thread_local struct {
     HG_ARRAY(struct part) parts;
 } launch;
 
-// False if its communicator is not verified.
-static bool add_part(const struct hg_recorded_call *call, ncclComm_t real) {
+// NULL if its communicator is not verified.
+static struct part *add_part(const struct hg_recorded_call *call, ncclComm_t real) {
     HG_EACH(part, launch.parts) {
         if (part->number == call->comm->number)
-            return true;
+            return part;
     }
     struct hg_shadow *shadow = hg_shadow_find(call->comm->number);
     struct part *part = shadow && !hg_shadow_is_stopped(shadow) ? HG_PUSH(launch.parts) : NULL;
-    if (part)
-        *part = (struct part){call->comm->number, real, shadow, NULL, call->on_gpu, call->context};
-    else
+    if (!part) {
         hg_shadow_release(shadow);
+        return NULL;
+    }
+    *part = (struct part){call->comm->number, real, shadow, .on_gpu = call->on_gpu,
+                          .context = call->context};
+    hg_convoy_place(hg_shadow_convoy(shadow), call->context);
     return part;
 }
 
@@ -59,10 +63,12 @@ static enum hg_standing standing_of(struct hg_check *check, const struct hg_reco
     bool too_long = hg_is_p2p(check->op.kind) && hg_copy_bytes(check) > settings->verify_memory;
     if (too_long)
         tell_of_size(check);
-    if (too_long || !add_part(call, real)) {
+    struct part *part = too_long ? NULL : add_part(call, real);
+    if (!part) {
         hg_count_skipped();
         return HG_UNCHOSEN;
     }
+    part->is_chosen = true;
     // NCCL runs the collectives of a single rank at once, without waiting for the group's end.
     if (launch.depth && check->size == 1 && hg_is_collective(check->op.kind))
         return HG_DECLINED;
@@ -95,19 +101,24 @@ static bool add_to_batch(struct hg_batch *batch, const struct hg_check *call) {
     if (!check)
         return false;
     *check = *call;
-    if (check->standing != HG_CHOSEN)
-        return true;
-    if (launch.unsteady || hg_is_ambiguous(call, launch.calls.items, launch.calls.count))
+    if (check->standing == HG_CHOSEN &&
+        (launch.unsteady || hg_is_ambiguous(call, launch.calls.items, launch.calls.count)))
         check->standing = HG_DECLINED;
-    if (check->standing == HG_CHOSEN && !(check->copies = take_memory(hg_copy_bytes(check)))) {
-        tell_of_size(check);
-        check->standing = HG_DECLINED;
-    }
     return true;
 }
 
+static void find_room(struct hg_batch *batch) {
+    HG_EACH(check, batch->checks) {
+        if (check->standing == HG_CHOSEN && !(check->copies = take_memory(hg_copy_bytes(check)))) {
+            tell_of_size(check);
+            check->standing = HG_DECLINED;
+        }
+    }
+}
+
 static void prepare_part(struct part *part) {
-    hg_shadow_make_room(part->shadow);
+    if (part->is_chosen)
+        hg_shadow_make_room(part->shadow);
     part->task = calloc(1, sizeof *part->task);
     bool whole = part->task;
     HG_EACH(call, launch.calls) {
@@ -120,9 +131,16 @@ static void prepare_part(struct part *part) {
     }
     if (!part->task)
         return;
-    part->task->batch.on_gpu = part->on_gpu;
-    part->task->batch.context = part->context;
-    hg_batch_copy_inputs(&part->task->batch);
+    struct hg_batch *batch = &part->task->batch;
+    batch->on_gpu = part->on_gpu;
+    batch->context = part->context;
+    if (part->on_gpu && batch->checks.count &&
+        !hg_convoy_enter(hg_shadow_convoy(part->shadow), batch)) {
+        hg_excuse(HG_NO_COPY, "a communicator is no longer verified: CUDA refuses its stream.");
+        hg_shadow_stop(part->shadow);
+    }
+    find_room(batch);
+    hg_batch_copy_inputs(batch);
 }
 
 static void before_launch(void) {
@@ -147,16 +165,24 @@ static ncclResult_t await_launch(const struct part *part, uint64_t deadline_us) 
 static void finish_part(const struct part *part, ncclResult_t result, uint64_t deadline_us) {
     struct hg_batch *batch = &part->task->batch;
     // The recorder takes a refused call out of the sequence, and so must we.
-    if (result == ncclInvalidArgument && launch.in_call) {
+    bool is_refused = result == ncclInvalidArgument && launch.in_call;
+    if (is_refused) {
         HG_EACH(check, batch->checks)
             check->standing = HG_UNCHOSEN;
     }
-    if (result == ncclInProgress && batch->checks.count)
+    if (result == ncclInProgress && part->is_chosen && batch->checks.count)
         result = await_launch(part, deadline_us);
     if (result != ncclSuccess)
         hg_batch_decline(batch);
     hg_batch_copy_outputs(batch);
-    hg_shadow_submit(part->shadow, part->task);
+    hg_convoy_leave(hg_shadow_convoy(part->shadow), is_refused ? NULL : batch,
+                    result == ncclSuccess);
+    if (part->is_chosen) {
+        hg_shadow_submit(part->shadow, part->task);
+        return;
+    }
+    hg_batch_clear(batch);
+    free(part->task);
 }
 
 static void end_launch(void) {
@@ -186,13 +212,17 @@ void hg_operation_begin(const void *send, void *recv, ncclRedOp_t op, ncclComm_t
     struct hg_recorded_call call;
     if (!hg_is_for_us() || !hg_recorder->describe_call(&call))
         return;
-    if (call.captured)
+    if (call.captured) {
         hg_excuse(HG_CAPTURED, "operations that are captured in CUDA graphs are not verified.");
+        hg_count_skipped();
+        return;
+    }
     struct hg_check check = {*call.op, call.comm->rank, call.comm->size, send, recv};
-    if (call.captured || !hg_is_checkable(&check))
+    if (!hg_is_checkable(&check))
         return;
     check.standing = standing_of(&check, &call, op, comm);
-    if (check.standing == HG_UNCHOSEN && !launch.depth)
+    bool has_convoy = call.on_gpu && add_part(&call, comm);
+    if (check.standing == HG_UNCHOSEN && !has_convoy && !launch.depth)
         return;
     struct hg_check *kept = HG_PUSH(launch.calls);
     if (kept)

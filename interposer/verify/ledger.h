@@ -10,6 +10,7 @@ enum hg_excuse {
     HG_CAPTURED,
     HG_NO_ROOM,
     HG_NO_COPY,
+    HG_CROWDED,
     HG_STALLED,
     HG_OUT_OF_STEP,
     HG_EXCUSES,

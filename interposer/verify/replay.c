@@ -23,7 +23,8 @@ struct errand {
 
 static void settle(struct hg_replay *replay, struct hg_check *check,
                    struct hg_wrong_result *wrong) {
-    hg_count_compared(check, wrong, replay->reported);
+    if (hg_output_bytes(check)) // a send, say, only lends its input
+        hg_count_compared(check, wrong, replay->reported);
     check->settled = true;
 }
 

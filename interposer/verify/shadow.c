@@ -19,6 +19,7 @@ struct hg_shadow {
     int references;
     ncclUniqueId id;
     int size, rank; // size is 0 if its parent makes it
+    struct hg_convoy convoy;
 
     size_t pending; // tasks, and its own forming
     uint64_t progress;
@@ -69,6 +70,10 @@ void hg_shadow_release(struct hg_shadow *shadow) {
     pthread_cond_destroy(&shadow->changed);
     pthread_mutex_destroy(&shadow->lock);
     free(shadow);
+}
+
+struct hg_convoy *hg_shadow_convoy(struct hg_shadow *shadow) {
+    return &shadow->convoy;
 }
 
 static void unlist(struct hg_shadow *shadow) {
@@ -242,8 +247,10 @@ static struct hg_shadow *start(const struct hg_shadow *model) {
         shadow->next = shadows;
         shadows = shadow;
         pthread_mutex_unlock(&list_lock);
-        if (hg_recorder->start_thread("hangar-verify", serve, shadow))
+        if (hg_recorder->start_thread("hangar-verify", serve, shadow)) {
+            hg_convoy_open(&shadow->convoy);
             return shadow;
+        }
         unlist(shadow);
         free(shadow);
     }
@@ -340,6 +347,7 @@ void hg_shadow_close(struct hg_shadow *shadow) {
     pthread_cond_signal(&shadow->changed);
     pthread_mutex_unlock(&shadow->lock);
     drain(shadow, 0, hg_shadow_is_stopped(shadow) ? HG_SHORT_PATIENCE_US : HG_PATIENCE_US);
+    hg_convoy_close(&shadow->convoy);
 }
 
 // Also true if it cannot tell. `give_up` makes it false from then on.

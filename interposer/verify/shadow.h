@@ -2,7 +2,7 @@
 // waits in it, and does there, in order, what the job has done in the real one.
 #pragma once
 
-#include "batch.h"
+#include "convoy.h"
 
 #include <pthread.h>
 
@@ -27,6 +27,8 @@ struct hg_shadow *hg_shadow_expect(uint32_t number, uint32_t family);
 // Gives a reference, or NULL.
 struct hg_shadow *hg_shadow_find(uint32_t number);
 void hg_shadow_release(struct hg_shadow *shadow);
+
+struct hg_convoy *hg_shadow_convoy(struct hg_shadow *shadow);
 
 // Takes over the task, and its reference to a child.
 void hg_shadow_submit(struct hg_shadow *shadow, struct hg_task *task);

@@ -3,9 +3,8 @@
 import re
 
 from jobs import repeat
-from verified import EVERY_OPERATION, SIGN, VerifyTest, flip, group
-
-ROOTED = ("Reduce", "Gather")
+from outputs import outputs_of_every_operation
+from verified import SIGN, VerifyTest, flip, group
 
 
 class Healthy(VerifyTest):
@@ -13,8 +12,9 @@ class Healthy(VerifyTest):
         for size in 2, 3, 5:
             with self.subTest(size):
                 self.run_job(size, ["init", "every_operation wild=1 count=333", "destroy"])
-                report = self.assert_clean(EVERY_OPERATION)
-                agreed = f"corruption ({size * EVERY_OPERATION} calls agree with the reference)"
+                outputs = outputs_of_every_operation(size)
+                report = self.assert_clean(outputs)
+                agreed = f"corruption ({sum(outputs)} calls agree with the reference)"
                 self.assertIn(agreed, report["ruled_out"])
 
     def test_the_job_may_itself_run_on_the_reference(self):
@@ -33,6 +33,13 @@ class Healthy(VerifyTest):
         self.run_job(2, ["init", "fill", *one_output, "call"])
         self.assert_clean(1, skipped=2)
 
+    def test_nothing_is_ruled_out_by_a_call_without_an_output(self):
+        """The receives share their buffer, so they are skipped."""
+        ends = ["send peer=1", "recv peer=0"]
+        self.run_job(2, lambda rank: ["init", "group_start", *[ends[rank]] * 2, "group_end"])
+        self.assertEqual(self.counts("compared"), [0, 0])
+        self.assertNotIn("corruption", str(self.assert_verdict("healthy", [])["ruled_out"]))
+
     def test_a_refused_call_does_not_count(self):
         def script(rank):
             refused = ["all_reduce reduction=77", "broadcast root=9", "all_reduce type=99"]
@@ -45,16 +52,13 @@ class Healthy(VerifyTest):
         send, recv = "call op=Send count=1000000 peer=", "call op=Recv count=1000000 peer="
         steps = [group(send + "1", recv + "2"), [recv + "0", send + "2"], [recv + "1", send + "0"]]
         self.run_job(3, lambda rank: ["init", *steps[rank]])
-        self.assert_clean(2)
+        self.assert_clean(1)
 
 
 class Flips(VerifyTest):
     def test_every_operation_type_and_reduction(self):
         self.run_job(2, ["init", "every_operation"], FLIP=flip(1, call=0, bit=SIGN))
-        history = self.dump_of(self.ranks[1])["history"]
-        calls = zip(history["op"], history["peer"], strict=True)
-        no_output = [op for op, peer in calls if op == "Send" or peer == 0 and op in ROOTED]
-        self.assertEqual(self.counts("wrong"), [0, EVERY_OPERATION - len(no_output)])
+        self.assertEqual(self.counts("wrong"), [0, outputs_of_every_operation(2)[1]])
         self.assert_caught(1, "AllReduce", 1)
 
     def test_the_operation_and_element_are_named(self):
@@ -98,7 +102,7 @@ class Sampling(VerifyTest):
             return ["init", *repeat(70, "call", *group(*ring))]
 
         self.run_job(3, script, HANGAR_VERIFY=7)
-        self.assert_clean(30)
+        self.assert_clean(20)
 
     def test_the_choice_does_not_follow_a_steps_period(self):
         """The flip is lost in a sum's rounding, so only a step's gather shows it."""

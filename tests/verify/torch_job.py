@@ -25,19 +25,24 @@ def model() -> torch.nn.Module:
 def everything(rank: int) -> None:
     from torch.distributed.fsdp import fully_shard
 
-    train(torch.nn.parallel.DistributedDataParallel(model()))
-    train(fully_shard(model()))
-
-    pair = dist.new_group([0, 1])
+    # Beside a second communicator, messages would be skipped.
     values = torch.randn(10000, device="cuda") * torch.logspace(-8, 5, 10000, device="cuda")
-    for dtype in torch.float16, torch.bfloat16:
-        for op in ReduceOp.SUM, ReduceOp.AVG, ReduceOp.MAX:
-            dist.all_reduce(values.to(dtype), op, group=pair)
-    dist.all_reduce(values.clone(), dist._make_nccl_premul_sum(0.25 + rank))
-    dist.all_to_all_single(torch.empty_like(values), values)
     exchange = (dist.isend, values), (dist.irecv, torch.empty_like(values))
     for work in dist.batch_isend_irecv([dist.P2POp(*end, 1 - rank) for end in exchange]):
         work.wait()
+
+    train(torch.nn.parallel.DistributedDataParallel(model()))
+    torch.cuda.synchronize()  # so would calls that overlap those of another
+    train(fully_shard(model()))
+    torch.cuda.synchronize()
+
+    pair = dist.new_group([0, 1])
+    for dtype in torch.float16, torch.bfloat16:
+        for op in ReduceOp.SUM, ReduceOp.AVG, ReduceOp.MAX:
+            dist.all_reduce(values.to(dtype), op, group=pair)
+    torch.cuda.synchronize()
+    dist.all_reduce(values.clone(), dist._make_nccl_premul_sum(0.25 + rank))
+    dist.all_to_all_single(torch.empty_like(values), values)
 
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()

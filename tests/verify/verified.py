@@ -4,7 +4,6 @@ from jobs import BUILD, NEVER, PROGRAMS, JobTest
 
 VERIFIED_RANK = PROGRAMS / "verified_rank"
 FLIPPING = BUILD / "tests/lib/libflipping_backend.so"
-EVERY_OPERATION = 12 * 28  # the calls that the step of that name makes
 SIGN, TOP_OF_EXPONENT = 0, 1
 
 

@@ -23,6 +23,7 @@ struct call {
     int peer;
     bool in_place;
     bool stale; // nothing is written first, which might wait for the stream
+    long at;    // if not negative: in place at that byte of the pool, which nothing else touches
     bool wild;  // any bits, in half of the elements; otherwise values from 1 to 2
     ncclComm_t comm;
     void *stream;
@@ -149,7 +150,8 @@ static void make(const struct call *call) {
     bool collects = kind == HG_ALL_GATHER || kind == HG_GATHER;
     size_t elements = call->count * (spreads || collects || kind == HG_ALL_TO_ALL ? size : 1);
     size_t own_block = rank * call->count * hg_type_size(call->type);
-    char *first = lease(call, elements), *second = call->in_place ? first : lease(call, elements);
+    char *first = call->at < 0 ? lease(call, elements) : pool + call->at;
+    char *second = call->in_place || call->at >= 0 ? first : lease(call, elements);
     ncclRedOp_t op = operator_of(call);
     after_call(issue(call, first + collects * own_block, second + spreads * own_block, op));
     if (op >= ncclNumOps)
@@ -164,6 +166,7 @@ static struct call call_of(const char *step) {
                          .peer = (int)number(step, "peer", 0),
                          .in_place = number(step, "in_place", 0),
                          .stale = number(step, "stale", 0),
+                         .at = number(step, "at", -1),
                          .wild = number(step, "wild", 0),
                          .comm = comms[number(step, "comm", 0)],
                          .stream = streams[number(step, "stream", 0)]};
