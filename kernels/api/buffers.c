@@ -41,7 +41,13 @@ static ncclResult_t check_buffer(const char *function, const struct ncclComm *co
         return ncclSuccess;
     if (!buffer)
         return FAIL(ncclInvalidArgument, "%s: the %s buffer is NULL", function, role);
-    enum memory memory = comm->place.context ? memory_of(buffer, bytes) : MEMORY_UNKNOWN;
+    int device = ANY_DEVICE;
+    enum memory memory =
+        comm->place.context ? memory_of_range(buffer, bytes, &device) : MEMORY_UNKNOWN;
+    if (device != ANY_DEVICE && device != comm->place.device)
+        return FAIL(ncclInvalidArgument,
+                    "%s: the %s buffer at %p is on GPU %d, but the communicator is on GPU %d",
+                    function, role, buffer, device, comm->place.device);
     if (memory == MEMORY_UNKNOWN &&
         !(system_can_read(buffer) && system_can_read((void *)((uintptr_t)buffer + bytes - 1)))) {
         if (!comm->gpu)
@@ -58,6 +64,27 @@ static ncclResult_t check_buffer(const char *function, const struct ncclComm *co
                     function, role, buffer, bytes);
     *found |= 1U << memory;
     return ncclSuccess;
+}
+
+// In place, the smaller buffer is the rank's own block of the larger.
+static ncclResult_t check_overlap(const char *function, const struct operation *operation,
+                                  struct extents extents, int rank) {
+    size_t bytes = operation_bytes(operation), own = rank * bytes;
+    uintptr_t send = (uintptr_t)operation->send, recv = (uintptr_t)operation->recv;
+    bool are_apart = send + extents.send * bytes <= recv || recv + extents.recv * bytes <= send;
+    bool is_in_place = send + (extents.send > extents.recv ? own : 0) ==
+                       recv + (extents.recv > extents.send ? own : 0);
+    if (!extents.send || !extents.recv || are_apart || is_in_place)
+        return ncclSuccess;
+    return FAIL(ncclInvalidArgument,
+                "%s: the buffers at %p and %p overlap, but not as they do in place on rank %d",
+                function, (const void *)operation->send, (void *)operation->recv, rank);
+}
+
+// A program that does not use CUDA may pass anything as a stream.
+static bool uses_cuda(void) {
+    void *context = NULL;
+    return driver.cuCtxGetCurrent(&context) == DRIVER_OK && context;
 }
 
 ncclResult_t buffers_locate(const char *function, const struct ncclComm *comm,
@@ -79,8 +106,13 @@ ncclResult_t buffers_locate(const char *function, const struct ncclComm *comm,
                     comm->place.problem);
     // An empty message has no buffer to go by, and its two ends must choose alike.
     operation->on_gpu = comm->gpu && (needs_gpu || !found || (!needs_cpu && operation->stream));
+    if (operation->on_gpu)
+        return comm->strict ? check_overlap(function, operation, extents, comm->rank) : ncclSuccess;
+    if (needs_cpu && comm->gpu && uses_cuda() && is_captured(operation->stream))
+        return FAIL(ncclInvalidUsage, "%s: a graph cannot use host memory that is not pinned",
+                    function);
     // A kernel in the null stream may still be writing pinned memory.
-    if (!operation->on_gpu && found == 1U << MEMORY_PINNED)
+    if (found == 1U << MEMORY_PINNED)
         driver.cuStreamSynchronize(operation->stream);
     return ncclSuccess;
 }

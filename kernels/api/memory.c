@@ -22,7 +22,7 @@ ncclResult_t ncclMemAlloc(void **pointer, size_t size) {
 EXPORT_ALIAS(ncclMemAlloc);
 
 ncclResult_t ncclMemFree(void *pointer) {
-    if (pointer && driver_is_in_use() && memory_of(pointer, 1) == MEMORY_GPU)
+    if (pointer && driver_is_in_use() && memory_of(pointer) == MEMORY_GPU)
         return CUDA(cuMemFree_v2, pointer);
     free(pointer);
     return ncclSuccess;

@@ -23,9 +23,8 @@ ncclResult_t reductions_resolve(const char *function, struct ncclComm *comm, ncc
                     function, (int)op, (int)made.type, (int)type);
     reduction->op = ncclSum;
     reduction->premultiplied = true;
-    enum memory memory = made.scalar_address && comm->place.context
-                             ? memory_of(made.scalar_address, 1)
-                             : MEMORY_UNKNOWN;
+    enum memory memory = made.scalar_address && comm->place.context ? memory_of(made.scalar_address)
+                                                                    : MEMORY_UNKNOWN;
     if (operation->on_gpu && memory != MEMORY_UNKNOWN)
         reduction->scalar_on_gpu = made.scalar_address;
     else if (memory == MEMORY_GPU)
@@ -46,7 +45,7 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
     if ((unsigned)type >= ncclNumTypes)
         return FAIL(ncclInvalidArgument, "%s: there is no data type %d", __func__, (int)type);
     bool on_gpu =
-        residence == ncclScalarDevice && driver_is_in_use() && memory_of(scalar, 1) == MEMORY_GPU;
+        residence == ncclScalarDevice && driver_is_in_use() && memory_of(scalar) == MEMORY_GPU;
     if (!on_gpu && !system_can_read(scalar))
         return FAIL(ncclInvalidArgument, "%s: the scalar is not in host memory", __func__);
     struct attachment made = {.kind = ATTACHED_REDUCTION,

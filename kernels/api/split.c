@@ -58,7 +58,10 @@ static ncclResult_t form_child(struct split_job *split, struct ncclComm *child,
     int size = order_members(members, split->count, own, members + split->count, &rank);
     struct wire_ticket ticket = parent->ticket;
     ticket.hash = system_hash(split->tag, &split->color, sizeof split->color);
-    return comm_establish(child, &ticket, members + split->count, size, rank);
+    comm_begin_forming(parent, child);
+    ncclResult_t result = comm_establish(child, &ticket, members + split->count, size, rank);
+    comm_end_forming(parent, child);
+    return result;
 }
 
 static ncclResult_t run_split(struct job *job) {
@@ -166,7 +169,7 @@ static ncclResult_t queue_shrink(const char *function, struct ncclComm *comm, co
     RETURN_IF_FAILED(create_job(function, comm, child, config, &split));
     ncclResult_t result = exclude(split, excluded, excluded_count);
     if (result == ncclSuccess && (flags & NCCL_SHRINK_ABORT))
-        result = proxy_revoke(&comm->proxy);
+        result = comm_revoke(comm);
     if (result == ncclSuccess)
         return group_add_job(&split->job);
     free(split);

@@ -6,10 +6,13 @@
 
 #include <stdlib.h>
 
+// NCCL waits only for its own GPU, so one thread may finalize its ranks in turn.
 static ncclResult_t run_finalize(struct job *job) {
-    if (job->comm->gpu)
-        gpu_drain(job->comm->gpu);
-    return farewell_wait(&job->comm->proxy);
+    if (!job->comm->gpu)
+        return farewell_wait(&job->comm->proxy);
+    gpu_drain(job->comm->gpu);
+    return job->comm->closed ? FAIL(ncclInternalError, "the communicator was aborted")
+                             : ncclSuccess;
 }
 
 static ncclResult_t claim_ending(const char *function, struct ncclComm *comm) {
@@ -76,7 +79,7 @@ static ncclResult_t revoke_comm(const char *function, struct ncclComm *comm, int
     if (!comm->established)
         return FAIL(ncclInvalidArgument, "%s: init has not succeeded; abort instead", function);
     RETURN_IF_FAILED(claim_ending(function, comm));
-    return proxy_revoke(&comm->proxy);
+    return comm_revoke(comm);
 }
 
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags) {

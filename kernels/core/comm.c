@@ -141,6 +141,24 @@ void comm_end_job(struct ncclComm *comm) {
     pthread_mutex_unlock(&comm->lock);
 }
 
+void comm_begin_forming(struct ncclComm *parent, struct ncclComm *child) {
+    pthread_mutex_lock(&parent->lock);
+    child->next_forming = parent->forming;
+    parent->forming = child;
+    if (parent->closed)
+        proxy_stop(&child->proxy);
+    pthread_mutex_unlock(&parent->lock);
+}
+
+void comm_end_forming(struct ncclComm *parent, struct ncclComm *child) {
+    pthread_mutex_lock(&parent->lock);
+    struct ncclComm **place = &parent->forming;
+    while (*place != child)
+        place = &(*place)->next_forming;
+    *place = child->next_forming;
+    pthread_mutex_unlock(&parent->lock);
+}
+
 static void wait_for_jobs(struct ncclComm *comm) {
     pthread_mutex_lock(&comm->lock);
     while (comm->jobs > 0)
@@ -156,10 +174,19 @@ void comm_drain(struct ncclComm *comm) {
     comm->drained = true;
 }
 
+ncclResult_t comm_revoke(struct ncclComm *comm) {
+    ncclResult_t result = proxy_revoke(&comm->proxy);
+    if (comm->gpu)
+        gpu_abandon(comm->gpu);
+    return result;
+}
+
 void comm_close(struct ncclComm *comm) {
     pthread_mutex_lock(&comm->lock);
     bool already_closed = comm->closed;
     comm->closed = true;
+    for (struct ncclComm *child = comm->forming; child; child = child->next_forming)
+        proxy_stop(&child->proxy);
     pthread_mutex_unlock(&comm->lock);
     if (already_closed)
         return;
@@ -174,6 +201,8 @@ void comm_close(struct ncclComm *comm) {
     proxy_stop(&comm->proxy);
     wait_for_jobs(comm);
     proxy_close(&comm->proxy);
+    if (comm->gpu && !comm->drained)
+        gpu_abandon(comm->gpu);
     if (comm->gpu)
         crew_leave(comm->gpu);
     comm->references--; // never the last: the caller has one

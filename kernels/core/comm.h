@@ -46,8 +46,9 @@ struct ncclComm {
     pthread_mutex_t lock; // for the rest
     pthread_cond_t job_finished;
     int jobs;
-    bool closed;
+    atomic_bool closed;
     struct attachment *attachments;
+    struct ncclComm *forming, *next_forming; // children that have no handle yet
 };
 
 // The one reference that it starts with is the handle's, which comm_close drops.
@@ -74,8 +75,14 @@ ncclResult_t comm_check_settled(const char *function, struct ncclComm *comm);
 ncclResult_t comm_begin_job(struct ncclComm *comm);
 void comm_end_job(struct ncclComm *comm);
 
+// Between these, closing the parent also ends the child's waits.
+void comm_begin_forming(struct ncclComm *parent, struct ncclComm *child);
+void comm_end_forming(struct ncclComm *parent, struct ncclComm *child);
+
 // Waits for this rank's own calls and kernels to end.
 void comm_drain(struct ncclComm *comm);
+// Ends its calls and kernels, and lets no more data move.
+ncclResult_t comm_revoke(struct ncclComm *comm);
 // Ends every call on the communicator and retires the handle. The caller holds a reference.
 void comm_close(struct ncclComm *comm);
 

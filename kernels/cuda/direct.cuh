@@ -4,14 +4,32 @@
 
 #include "cuda/pattern.cuh"
 #include "cuda/reduce.cuh"
+#include "cuda/waits.cuh"
 
 struct DirectTables {
     gpu_source sources[GPU_MAX_DOMAIN];
     char *targets[GPU_MAX_DOMAIN];
 };
 
+// If one rank has aborted, the others have lost it.
+INLINE bool may_all_start(const gpu_call &call, const gpu_share *shares) {
+    bool ok = true;
+    for_own_peers({0, call.size}, -1, [&](int rank) {
+        if (!load_relaxed(&shares[rank].rank->status->abandoned))
+            return;
+        ok = false;
+        for (int other = 0; other < call.size; other++)
+            if (!load_relaxed(&shares[other].rank->status->abandoned))
+                stop_without_peer({shares[other].rank, &call.signature, nullptr, rank},
+                                  GPU_FAULT_LOST_PEER);
+    });
+    return barrier_all(ok);
+}
+
 // The grid has a row for each receiving rank, but only one for an all-reduce.
 INLINE void run_direct(const gpu_call &call, const gpu_share *shares) {
+    if (!may_all_start(call, shares))
+        return;
     int receiver = (int)blockIdx.y;
     Pattern pattern = pattern_of(call, receiver);
     Team team = {(size_t)blockIdx.x * blockDim.x + threadIdx.x, (size_t)gridDim.x * blockDim.x};

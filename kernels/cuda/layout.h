@@ -66,6 +66,7 @@ enum gpu_fault {
 // In host memory, so that neither side needs a CUDA call to hear from the other.
 struct gpu_status {
     uint64_t stop;           // ends every wait
+    uint64_t abandoned;      // a kernel that starts now touches no buffer
     uint64_t doomed_number;  // ends the waits of `doomed` and of the calls behind it
     struct signature doomed; // a call that the host has found to be in dispute
     uint64_t fault;

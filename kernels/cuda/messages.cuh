@@ -74,6 +74,8 @@ struct Scheduler {
 KERNEL reference_messages(ARGUMENT gpu_message_lists lists) {
     gpu_rank *rank = lists.ranks[blockIdx.x];
     Scheduler scheduler = {rank, lists.counts[blockIdx.x], 0, false};
+    if (!may_start(rank))
+        return;
     gpu_message *&chosen = block_state<gpu_message *>();
     for (;;) {
         if (threadIdx.x == 0)

@@ -80,7 +80,7 @@ KERNEL reference_packets(ARGUMENT gpu_call call, ARGUMENT gpu_shares shares) {
     gpu_rank *rank = share.rank;
     int self = rank->rank;
     uint64_t calls = rank->packet_calls;
-    if (!barrier_all(!has_stopped(rank)))
+    if (!may_start(rank))
         return;
     Pattern pattern = pattern_of(call, self);
     Packets packets = {{rank, &call.signature, share.event, 0, 0, false, 0, 1},

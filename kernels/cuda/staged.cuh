@@ -130,7 +130,7 @@ INLINE bool plain_round(Channel &channel, const gpu_share &share, size_t at, siz
 KERNEL reference_staged(ARGUMENT gpu_call call, ARGUMENT gpu_shares shares) {
     const gpu_share &share = shares.of[blockIdx.x];
     gpu_rank *rank = share.rank;
-    if (!barrier_all(!has_stopped(rank)))
+    if (!may_start(rank))
         return;
     bool two_phases = call.signature.function == FUNCTION_ALL_REDUCE;
     size_t total = gpu_block_bytes(&call), first = (size_t)blockIdx.y * rank->slot_bytes;

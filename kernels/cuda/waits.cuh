@@ -19,6 +19,12 @@ INLINE bool has_stopped(const gpu_rank *rank) {
     return load_relaxed(&rank->stopped);
 }
 
+// After an abort, the program may have put its buffers to other uses.
+INLINE bool may_start(const gpu_rank *rank) {
+    return barrier_all(threadIdx.x != 0 ||
+                       !(has_stopped(rank) || load_relaxed(&rank->status->abandoned)));
+}
+
 INLINE signature own_call(const Step &step) {
     signature own = *step.call;
     own.rank = step.rank->rank;
@@ -32,6 +38,12 @@ OUT_OF_LINE void stop_at(const Step &step, gpu_fault fault, const signature &the
     status->own = own_call(step);
     status->theirs = theirs;
     store_release(&status->fault, fault);
+}
+
+INLINE void stop_without_peer(const Step &step, gpu_fault fault) {
+    signature lost = {};
+    lost.rank = step.peer;
+    stop_at(step, fault, lost);
 }
 
 // Numbers are not compared, since a replayed graph keeps those of its capture.
@@ -69,9 +81,7 @@ template <class Ready> INLINE bool keep_waiting(const Step &step, Ready ready) {
     // A peer may do its part and then leave, so look once more after hearing that it has.
     if (!told && !(load_acquire(&rank->gone[step.peer]) && !ready()))
         return true;
-    signature lost = {};
-    lost.rank = step.peer;
-    stop_at(step, told ? GPU_FAULT_NONE : GPU_FAULT_LOST_PEER, lost);
+    stop_without_peer(step, told ? GPU_FAULT_NONE : GPU_FAULT_LOST_PEER);
     return false;
 }
 

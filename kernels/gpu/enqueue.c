@@ -37,9 +37,10 @@ ncclResult_t enqueue_collective(struct seat *const *seats, int count) {
         shares.of[count == call.size ? seats[i]->gpu->rank : i] = share_of(seats[i]);
         watch_expect_steps(seats[i]->gpu);
     }
-    RETURN_IF_FAILED(streams_join(seats, count, choice.uses_pipes));
+    enum order order = choice.uses_pipes ? ORDER_ALL : ORDER_RANK_0;
+    RETURN_IF_FAILED(streams_join(seats, count, order));
     RETURN_IF_FAILED(launch(lead, choice, (void *[]){&call, &shares}));
-    return streams_part(seats, count, choice.uses_pipes);
+    return streams_part(seats, count, order);
 }
 
 // A list of messages on its way to a rank's memory.
@@ -100,13 +101,14 @@ static ncclResult_t load_messages(struct loader *loader, const struct seat *seat
 
 // A group may give one rank's messages several streams, and then all of them wait for all.
 static ncclResult_t visit_other_streams(const struct seat *lead, const struct seat *seat,
-                                        ncclResult_t (*visit)(struct seat *const *, int, bool)) {
+                                        ncclResult_t (*visit)(struct seat *const *, int,
+                                                              enum order)) {
     struct seat own = *lead, other = *seat;
     for (const struct task *task = seat->task; task; task = task->next) {
         if (!is_gpu_message(task) || task->operation.stream == other.stream)
             continue;
         other.stream = task->operation.stream;
-        RETURN_IF_FAILED(visit((struct seat *[]){&own, &other}, 2, false));
+        RETURN_IF_FAILED(visit((struct seat *[]){&own, &other}, 2, ORDER_NONE));
     }
     return ncclSuccess;
 }
@@ -115,7 +117,7 @@ ncclResult_t enqueue_messages(struct seat *const *seats, int count) {
     const struct seat *lead = seats[0];
     struct gpu_message_lists lists = {0};
     struct choice choice = {KERNEL_MESSAGES, count};
-    RETURN_IF_FAILED(streams_join(seats, count, true));
+    RETURN_IF_FAILED(streams_join(seats, count, ORDER_ALL));
     for (int i = 0; i < count; i++) {
         struct gpu *gpu = seats[i]->gpu;
         RETURN_IF_FAILED(visit_other_streams(lead, seats[i], streams_join));
@@ -132,7 +134,7 @@ ncclResult_t enqueue_messages(struct seat *const *seats, int count) {
     }
     if (choice.rows)
         RETURN_IF_FAILED(launch(lead, choice, (void *[]){&lists}));
-    RETURN_IF_FAILED(streams_part(seats, count, true));
+    RETURN_IF_FAILED(streams_part(seats, count, ORDER_ALL));
     for (int i = 0; i < count; i++)
         RETURN_IF_FAILED(visit_other_streams(lead, seats[i], streams_part));
     return ncclSuccess;

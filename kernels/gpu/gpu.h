@@ -30,15 +30,13 @@ struct gpu {
     // Events. Launches use the same pipes, so each waits for the one before, whatever its stream.
     void *latest, *latest_in_capture, *handoff;
     uint64_t capture; // that `latest_in_capture` belongs to
+    bool is_in_graph; // which may be replayed at any time, so the rank's memory is never freed
 
     // The proxy thread's own.
     struct relay *relay; // NULL if all peers are mapped
     struct watch *watch;
 
-    enum {
-        GPU_IN_USE,
-        GPU_RETIRED,
-    } life;
+    bool is_retired;
 };
 
 // All ranks call it together, once their proxies run. If some rank cannot use its GPU, it succeeds
@@ -47,6 +45,9 @@ ncclResult_t gpu_join(struct gpu_place *place, struct proxy *proxy, bool strict,
 
 // Waits until this rank's kernels are done and their data has left, or the proxy has stopped.
 void gpu_drain(struct gpu *gpu);
+
+// Makes this rank's kernels end or do nothing, and gives one that is running a moment to end.
+void gpu_abandon(struct gpu *gpu);
 
 // Call when the proxy has ended. Freeing GPU memory waits for every kernel in the context, so it
 // happens only when none of ours can be running, and only if `may_wait`; or else at a later call.

@@ -4,12 +4,14 @@
 #include "gpu/crew.h"
 #include "gpu/relay.h"
 #include "gpu/watch.h"
+#include "support/system.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
-    DRAIN_POLL_US = 200
+    DRAIN_POLL_US = 200,
+    ABANDON_WAIT_US = 200000,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -44,7 +46,7 @@ static void free_retired(const struct gpu_context *context) {
         busy = gpu->context == context && is_running(gpu);
     for (struct gpu **place = &all; *place && !busy;) {
         struct gpu *gpu = *place;
-        if (gpu->context != context || gpu->life != GPU_RETIRED) {
+        if (gpu->context != context || !gpu->is_retired || gpu->is_in_graph) {
             place = &gpu->next;
             continue;
         }
@@ -79,13 +81,36 @@ void gpu_retire(struct gpu *gpu, bool may_wait) {
     const struct gpu_context *context = gpu->context;
     crew_release(gpu->crew);
     pthread_mutex_lock(&lock);
-    gpu->life = GPU_RETIRED;
+    gpu->is_retired = true;
     pthread_mutex_unlock(&lock);
     struct context_visit visit;
     if (may_wait && enter_if_alive(context, &visit)) {
         free_retired(context);
         context_leave(&visit);
     }
+}
+
+// A kernel that serves the whole communicator counts as rank 0's.
+static bool may_be_written(const struct gpu *own) {
+    bool busy = is_running(own);
+    pthread_mutex_lock(&lock);
+    for (struct gpu *gpu = all; gpu && !busy && own->crew->size == own->size; gpu = gpu->next)
+        busy = gpu->rank == 0 && gpu->crew == own->crew && is_running(gpu);
+    pthread_mutex_unlock(&lock);
+    return busy;
+}
+
+// One that has not started may be behind work that never ends, hence the limit.
+void gpu_abandon(struct gpu *gpu) {
+    __atomic_store_n(&gpu->status->abandoned, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&gpu->status->stop, true, __ATOMIC_SEQ_CST);
+    struct context_visit visit;
+    if (!enter_if_alive(gpu->context, &visit))
+        return;
+    uint64_t deadline_us = system_now_us() + ABANDON_WAIT_US;
+    while (may_be_written(gpu) && system_now_us() < deadline_us)
+        usleep(DRAIN_POLL_US);
+    context_leave(&visit);
 }
 
 void gpu_drain(struct gpu *gpu) {

@@ -29,6 +29,7 @@ struct meeting {
     // By seat. A call's number is 0 until its rank comes.
     struct signature calls[GPU_MAX_DOMAIN];
     struct seat *guests[GPU_MAX_DOMAIN];
+    void *streams[GPU_MAX_DOMAIN];
 };
 
 void meetings_free(struct meeting *meetings) {
@@ -61,6 +62,12 @@ static const struct signature *call_at(const void *meeting, int seat) {
     return call->number ? call : NULL;
 }
 
+static void fail_arrivals(struct crew *crew, const struct meeting *meeting) {
+    for (int seat = 0; seat < crew->size; seat++)
+        if (call_at(meeting, seat))
+            crew_fail_member(crew, seat, &meeting->calls[seat]);
+}
+
 // One kernel has one set of arguments, so a crew compares even when the communicator is not strict.
 static void compare(struct crew *crew, struct meeting *meeting) {
     const struct signature *first = NULL;
@@ -75,9 +82,7 @@ static void compare(struct crew *crew, struct meeting *meeting) {
     struct disagreement sides = disagreement_find(call_at, meeting, crew->size);
     meeting->state = MEETING_FAILED;
     meeting->result = disagreement_fail(&sides);
-    for (int seat = 0; seat < crew->size; seat++)
-        if (call_at(meeting, seat))
-            crew_fail_member(crew, seat, &meeting->calls[seat]);
+    fail_arrivals(crew, meeting);
 }
 
 static void launch_for_all(struct crew *crew, struct meeting *meeting, struct seat *const *seats,
@@ -94,14 +99,32 @@ static void launch_for_all(struct crew *crew, struct meeting *meeting, struct se
 }
 
 // One thread may make the ranks' calls in turn, with no group, so a small crew waits only so long.
-// A larger one cannot run apart.
-static bool can_run_apart(const struct crew *crew) {
+// A larger one cannot run apart, nor can one in the stream that all threads have by default.
+static bool can_run_apart(const struct crew *crew, const struct seat *seat) {
     const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
     long queues = setting ? strtol(setting, NULL, 10) : 0;
-    return crew->size <= (queues > 0 ? queues : DEFAULT_HARDWARE_QUEUES);
+    return crew->size <= (queues > 0 ? queues : DEFAULT_HARDWARE_QUEUES) &&
+           (uintptr_t)seat->stream >= DRIVER_STREAM_PER_THREAD;
+}
+
+// A kernel behind one that waits for it would never start.
+static void check_stream_is_free(struct crew *crew, struct meeting *meeting,
+                                 const struct seat *late) {
+    if ((uintptr_t)late->stream == DRIVER_STREAM_PER_THREAD || late->capture)
+        return;
+    for (int seat = 0; seat < crew->size && meeting->state == MEETING_DISPERSED; seat++) {
+        if (!call_at(meeting, seat) || meeting->streams[seat] != late->stream)
+            continue;
+        meeting->state = MEETING_FAILED;
+        meeting->result = FAIL(
+            ncclInvalidUsage, "ranks %d and %d share a stream, so they must call %s in one group",
+            crew->ranks[seat], late->gpu->rank, operation_function_name(late->call.function));
+        fail_arrivals(crew, meeting);
+    }
 }
 
 static ncclResult_t check_members(const struct crew *crew, const struct gpu *own) {
+    RETURN_IF_FAILED(own->proxy->error);
     if (watch_has_stopped(own))
         return FAIL(own->proxy->revoked ? ncclInvalidUsage : ncclInternalError,
                     "rank %d: the communicator was %s during the call", own->rank,
@@ -110,13 +133,14 @@ static ncclResult_t check_members(const struct crew *crew, const struct gpu *own
         if (!crew->members[seat] || watch_has_stopped(crew->members[seat]))
             return FAIL(ncclRemoteError, "rank %d needs rank %d, which has closed the communicator",
                         own->rank, crew->ranks[seat]);
-    return own->proxy->error;
+    return ncclSuccess;
 }
 
 // Returns this thread's own failure, if it has one.
 static ncclResult_t sleep_as_guests(struct crew *crew, struct meeting *meeting,
                                     struct seat *const *seats, int count) {
-    uint64_t deadline_us = can_run_apart(crew) ? system_now_us() + crew->patience_us : UINT64_MAX;
+    uint64_t deadline_us =
+        can_run_apart(crew, seats[0]) ? system_now_us() + crew->patience_us : UINT64_MAX;
     ncclResult_t result = ncclSuccess;
     for (int i = 0; i < count && result == ncclSuccess; i++) {
         result = streams_hand_over(seats[i]);
@@ -152,7 +176,10 @@ static ncclResult_t sleep_as_guests(struct crew *crew, struct meeting *meeting,
 static ncclResult_t take_part(struct crew *crew, struct meeting *meeting, struct seat *const *seats,
                               int count, bool *is_launched) {
     bool is_captured = false;
+    for (int i = 0; i < count; i++)
+        check_stream_is_free(crew, meeting, seats[i]);
     for (int i = 0; i < count; i++) {
+        meeting->streams[seats[i]->gpu->topology.crew_seat] = seats[i]->stream;
         meeting->calls[seats[i]->gpu->topology.crew_seat] = seats[i]->call;
         is_captured |= seats[i]->capture != 0;
     }

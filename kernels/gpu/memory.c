@@ -1,26 +1,40 @@
 #include "gpu/memory.h"
 
-// Sets `*end` to where the allocation ends.
-static enum memory look_up(uintptr_t address, uintptr_t *end) {
+struct allocation {
+    enum memory memory;
+    uintptr_t end;
+    int device;
+    unsigned is_from_malloc;
+};
+
+static struct allocation look_up(uintptr_t address) {
     int which[] = {DRIVER_POINTER_MEMORY_TYPE, DRIVER_POINTER_IS_MANAGED,
-                   DRIVER_POINTER_RANGE_START, DRIVER_POINTER_RANGE_SIZE};
+                   DRIVER_POINTER_RANGE_START, DRIVER_POINTER_RANGE_SIZE,
+                   DRIVER_POINTER_DEVICE,      DRIVER_POINTER_IS_FROM_MALLOC};
+    struct allocation found = {MEMORY_UNKNOWN};
     unsigned type = 0, is_managed = 0;
-    uintptr_t start = 0;
     size_t size = 0;
-    if (driver.cuPointerGetAttributes(4, which, (void *[]){&type, &is_managed, &start, &size},
+    void *values[] = {&type, &is_managed, &found.end, &size, &found.device, &found.is_from_malloc};
+    if (driver.cuPointerGetAttributes(sizeof which / sizeof *which, which, values,
                                       (const void *)address) != DRIVER_OK)
-        return MEMORY_UNKNOWN;
-    *end = start + size;
-    return is_managed || type == DRIVER_MEMORY_DEVICE ? MEMORY_GPU
-           : type == DRIVER_MEMORY_HOST               ? MEMORY_PINNED
-                                                      : MEMORY_UNKNOWN;
+        return (struct allocation){MEMORY_UNKNOWN, .device = ANY_DEVICE};
+    found.end += size;
+    found.memory = is_managed || type == DRIVER_MEMORY_DEVICE ? MEMORY_GPU
+                   : type == DRIVER_MEMORY_HOST               ? MEMORY_PINNED
+                                                              : MEMORY_UNKNOWN;
+    if (is_managed || type != DRIVER_MEMORY_DEVICE)
+        found.device = ANY_DEVICE;
+    return found;
 }
 
-enum memory memory_of(const void *address, size_t bytes) {
-    uintptr_t end = 0, last = (uintptr_t)address + bytes - 1;
-    enum memory memory = look_up((uintptr_t)address, &end);
+enum memory memory_of_range(const void *address, size_t bytes, int *device) {
+    uintptr_t last = (uintptr_t)address + bytes - 1;
+    struct allocation first = look_up((uintptr_t)address);
+    *device = first.device;
+    if (first.memory == MEMORY_UNKNOWN || last < first.end)
+        return first.memory;
     // A buffer may span several mappings, as in a pool that grows.
-    if (memory == MEMORY_UNKNOWN || last < end || look_up(last, &end) == memory)
-        return memory;
-    return memory == MEMORY_GPU ? MEMORY_TOO_SHORT : MEMORY_UNKNOWN;
+    if (!first.is_from_malloc && look_up(last).memory == first.memory)
+        return first.memory;
+    return first.memory == MEMORY_GPU ? MEMORY_TOO_SHORT : MEMORY_UNKNOWN;
 }

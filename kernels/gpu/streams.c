@@ -43,23 +43,30 @@ static ncclResult_t become_latest(struct gpu *gpu, const struct seat *lead) {
     return CUDA(cuEventRecordWithFlags, gpu->latest_in_capture, lead->stream, 0);
 }
 
-ncclResult_t streams_join(struct seat *const *seats, int count, bool uses_pipes) {
+static bool is_ordered(const struct seat *seat, enum order order) {
+    return order == ORDER_ALL || (order == ORDER_RANK_0 && seat->gpu->rank == 0);
+}
+
+ncclResult_t streams_join(struct seat *const *seats, int count, enum order order) {
     for (int i = 0; i < count; i++) {
         bool is_apart = has_stream_of_its_own(seats, i);
         if (is_apart)
             RETURN_IF_FAILED(streams_hand_over(seats[i]));
         if (is_apart || seats[i]->is_guest)
             RETURN_IF_FAILED(CUDA(cuStreamWaitEvent, seats[0]->stream, seats[i]->gpu->handoff, 0));
-        if (uses_pipes)
+        if (is_ordered(seats[i], order))
             RETURN_IF_FAILED(follow_latest(seats[i]->gpu, seats[0]));
     }
     return ncclSuccess;
 }
 
-ncclResult_t streams_part(struct seat *const *seats, int count, bool uses_pipes) {
+ncclResult_t streams_part(struct seat *const *seats, int count, enum order order) {
     const struct seat *lead = seats[0];
-    for (int i = 0; uses_pipes && i < count; i++)
-        RETURN_IF_FAILED(become_latest(seats[i]->gpu, lead));
+    for (int i = 0; i < count; i++) {
+        seats[i]->gpu->is_in_graph |= lead->capture != 0;
+        if (is_ordered(seats[i], order))
+            RETURN_IF_FAILED(become_latest(seats[i]->gpu, lead));
+    }
     bool is_recorded = false;
     for (int i = 1; i < count; i++) {
         if (seats[i]->is_guest)

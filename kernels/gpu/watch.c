@@ -17,6 +17,8 @@ enum {
     NAP_US = 1000000,
     NAP_MS = 1,
     IDLE_RELAY_MS = 10,
+    // After a dispute, for the calls before it. In a replay, their numbers do not show their order.
+    GRACE_US = 2000000,
 };
 
 // The wait in one direction with one peer, for collectives or for messages.
@@ -29,7 +31,7 @@ struct shown {
 
 struct watch {
     _Atomic uint64_t active_us;
-    uint64_t looked_us;
+    uint64_t looked_us, disputed_us;
     atomic_flag doomed;
     bool has_told_peers;
     struct shown shown[]; // by gpu_pipe_index, as if there were one channel
@@ -87,9 +89,14 @@ static void pass_on_disputes(struct gpu *gpu) {
         checker_announce(checker, &gpu->proxy->mesh, &sides);
         gpu->watch->has_told_peers = true;
     }
-    if (checker->state == DISPUTE_RAISED)
-        watch_doom(gpu, checker->dispute.odd.rank == gpu->rank ? &checker->dispute.odd
-                                                               : &checker->dispute.usual);
+    if (checker->state != DISPUTE_RAISED)
+        return;
+    const struct disagreement *dispute = &checker->dispute;
+    watch_doom(gpu, dispute->odd.rank == gpu->rank ? &dispute->odd : &dispute->usual);
+    if (!gpu->watch->disputed_us)
+        gpu->watch->disputed_us = system_now_us();
+    if (system_now_us() - gpu->watch->disputed_us > GRACE_US)
+        stop_kernels(&gpu->watcher);
 }
 
 // The steps before the one that it waits for are done, and the last of them stands for all.

@@ -20,6 +20,7 @@ struct Mapping {
     size_t bytes;
     int type;
     int file;
+    int device = 0;
 };
 
 std::mutex lock;
@@ -27,6 +28,7 @@ auto &mappings = *new std::map<uintptr_t, Mapping>;
 
 int remember(void *address, Mapping mapping) {
     std::lock_guard<std::mutex> guard(lock);
+    cuCtxGetDevice(&mapping.device);
     mappings[uintptr_t(address)] = mapping;
     return DRIVER_OK;
 }
@@ -120,6 +122,10 @@ int cuPointerGetAttributes(unsigned count, int *which, void **values, const void
     for (unsigned i = 0; i < count && uintptr_t(address) < start + mapping.bytes; i++) {
         if (which[i] == DRIVER_POINTER_MEMORY_TYPE)
             *static_cast<unsigned *>(values[i]) = mapping.type;
+        else if (which[i] == DRIVER_POINTER_DEVICE)
+            *static_cast<int *>(values[i]) = mapping.device;
+        else if (which[i] == DRIVER_POINTER_IS_FROM_MALLOC)
+            *static_cast<unsigned *>(values[i]) = mapping.type == DRIVER_MEMORY_DEVICE;
         else if (which[i] == DRIVER_POINTER_RANGE_START)
             *static_cast<uintptr_t *>(values[i]) = start;
         else if (which[i] == DRIVER_POINTER_RANGE_SIZE)

@@ -137,6 +137,10 @@ int cuStreamSynchronize(void *stream) {
     return DRIVER_OK;
 }
 
+EXPORT int cuLaunchHostFunc(void *stream, void (*function)(void *), void *argument) {
+    return enqueue(stream, [=] { function(argument); });
+}
+
 EXPORT int cuStreamQuery(void *stream) {
     Guard guard(lock);
     return stream_of(stream).queue.empty() ? DRIVER_OK : DRIVER_NOT_READY;

@@ -4,8 +4,9 @@ target_link_libraries(gpu_team PUBLIC hangar_reference Threads::Threads ${CMAKE_
 # A RUNPATH, unlike an RPATH, yields to LD_LIBRARY_PATH.
 target_link_options(gpu_team PUBLIC LINKER:--enable-new-dtags)
 
-add_executable(gpu_job gpu_job.c faults.c ordering.c results.c ../reference/oracle.c
-               ../reference/trial.c)
+add_executable(gpu_job gpu_job.c buffers.c endings.c faults.c ordering.c results.c
+               ../reference/oracle.c ../reference/trial.c)
+set_target_properties(gpu_job PROPERTIES ENABLE_EXPORTS ON) # it holds a profiler plugin
 target_include_directories(gpu_job PRIVATE ../reference)
 target_link_libraries(gpu_job PRIVATE gpu_team m)
 
@@ -19,7 +20,7 @@ function(register_suites prefix file)
   endforeach()
 endfunction()
 
-set(shared_suites Results Routes Ordering Faults Recorded)
+set(shared_suites Results Routes Ordering Faults Endings Recorded)
 register_suites(emulated_kernels test_emulated.py ${shared_suites})
 register_suites(gpu_kernels test_kernels_on_gpu.py ${shared_suites} Sanitizer)
 register_suites(gpu_kernels test_frameworks.py PyTorch NcclTests)

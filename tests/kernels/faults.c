@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -18,17 +17,6 @@ static bool is_last(const struct team *team, const struct member *member) {
 
 static bool has_last(const struct team *team) {
     return is_last(team, &team->members[team->count - 1]);
-}
-
-static bool error_has(const char *text) {
-    return strstr(ncclGetLastError(NULL), text) != NULL;
-}
-
-static ncclResult_t await_error(const struct member *member) {
-    ncclResult_t error = ncclSuccess;
-    for (; error == ncclSuccess; usleep(1000))
-        OK(ncclCommGetAsyncError(member->comm, &error));
-    return error;
 }
 
 // A new communicator must work as if the old one had never been.
@@ -179,25 +167,37 @@ void lost_peer(struct team *team) {
     }
 }
 
-void bad_buffers(struct team *team) {
-    struct member *first = team->members;
-    int on_host[SMALL] = {1};
-    team_reserve(team, 1 << 21);
-    member_enter(first);
-    CHECK(ncclAllReduce(first->memory, first->memory, (size_t)1 << 40, ncclInt8, ncclSum,
-                        first->comm, first->stream) == ncclInvalidArgument &&
-          error_has("is not 1099511627776 bytes"));
-    CHECK(ncclAllReduce(on_host, first->memory, SMALL, ncclInt32, ncclSum, first->comm,
-                        first->stream) == ncclInvalidArgument &&
-          error_has("one buffer is GPU memory"));
-    // Host memory still goes to the CPU, and blocks.
-    int sums[MAX_RANKS] = {0};
-    OK(ncclGroupStart());
+// The root's call is the earlier by its number, so only the dispute's age can end its kernel.
+void replayed_broadcast(struct team *team) {
+    enum {
+        COUNT = 12 << 20 // more than all channels hold
+    };
+    struct member *member = team->members;
+    void *executables[2];
+    team_reserve(team, sizeof(int) * COUNT);
+    for (int i = 0; i < 2; i++) {
+        OK(cuda.cuStreamBeginCapture_v2(member->stream, CAPTURE_MODE_THREAD_LOCAL));
+        OK(ncclBcast(member->memory, COUNT, i ? ncclFloat32 : ncclInt32, 0, member->comm,
+                     member->stream));
+        executables[i] = member_end_capture(member);
+    }
+    team_barrier();
+    OK(cuda.cuGraphLaunch(executables[is_last(team, member)], member->stream));
+    team_synchronize(team);
+    CHECK(await_error(member) == ncclInvalidUsage && error_has("disagree on the data type"));
+    start_again(team);
+}
+
+// For one team with one stream, which makes no group.
+void shared_stream(struct team *team) {
+    fill_with_rank(team, SMALL);
+    ncclResult_t result = ncclSuccess;
     EACH_MEMBER(team)
-        OK(ncclAllReduce(on_host, &sums[member - team->members], 1, ncclInt32, ncclSum,
-                         member->comm, NULL));
-    OK(ncclGroupEnd());
-    CHECK(sums[0] == team->size);
+        result = ncclAllReduce(member->memory, member->memory, SMALL, ncclInt32, ncclSum,
+                               member->comm, member->stream);
+    CHECK(result == ncclInvalidUsage && error_has("ranks 0 and 1 share a stream"));
+    team_synchronize(team);
+    start_again(team);
 }
 
 // For a recorder to look at. It never ends.

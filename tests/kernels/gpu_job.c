@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void fill_with_rank(struct team *team, size_t count) {
     int *values = malloc(count * sizeof *values);
@@ -35,31 +36,25 @@ void expect_everywhere(struct team *team, size_t count, int value) {
     free(values);
 }
 
+bool error_has(const char *text) {
+    return strstr(ncclGetLastError(NULL), text) != NULL;
+}
+
+ncclResult_t await_error(const struct member *member) {
+    ncclResult_t error = ncclSuccess;
+    for (; error == ncclSuccess; usleep(1000))
+        OK(ncclCommGetAsyncError(member->comm, &error));
+    return error;
+}
+
 static char **names;
 
 static void run_all(struct team *team) {
-#define NAMED(function)                                                                            \
-    { #function, function }
+#define NAMED(function) {#function, function},
     static const struct {
         const char *name;
         void (*run)(struct team *team);
-    } known[] = {NAMED(every_type),
-                 NAMED(some_types),
-                 NAMED(large_buffers),
-                 NAMED(same_bits),
-                 NAMED(messages),
-                 NAMED(graphs),
-                 NAMED(changing_streams),
-                 NAMED(ungrouped_calls),
-                 NAMED(new_communicators),
-                 NAMED(mismatch),
-                 NAMED(message_mismatch),
-                 NAMED(replay_mismatch),
-                 NAMED(late_mismatch),
-                 NAMED(aborts),
-                 NAMED(lost_peer),
-                 NAMED(bad_buffers),
-                 NAMED(stall)};
+    } known[] = {SCENARIOS(NAMED)};
     for (char **name = names; *name; name++) {
         size_t i = 0;
         while (strcmp(known[i].name, *name) != 0)

@@ -1,6 +1,8 @@
 // Calls run in the order of their streams, in graphs too, and on communicators that come and go.
 #include "scenarios.h"
 
+#include <unistd.h>
+
 enum {
     SMALL = 5,
     LARGE = 6000,
@@ -119,6 +121,17 @@ void ungrouped_calls(struct team *team) {
                              member->comm, member->stream));
         expect_everywhere(team, count, sum_of_ranks(team));
     }
+}
+
+// Later than the others would wait in streams of their own. For a thread to each rank.
+void late_in_default_stream(struct team *team) {
+    struct member *member = team->members;
+    fill_with_rank(team, SMALL);
+    usleep(member->rank ? 0 : 1300000);
+    OK(ncclAllReduce(member->memory, member->memory, SMALL, ncclInt32, ncclSum, member->comm,
+                     NULL));
+    OK(cuda.cuStreamSynchronize(NULL));
+    expect_everywhere(team, SMALL, sum_of_ranks(team));
 }
 
 // The driver hands out the same memory again, for communicators and for buffers.

@@ -3,33 +3,49 @@
 
 #include "team.h"
 
-// results.c
-void every_type(struct team *team);
-void some_types(struct team *team);
-void large_buffers(struct team *team);
-void same_bits(struct team *team);
-void messages(struct team *team);
+#define SCENARIOS(X)                                                                               \
+    /* results.c */                                                                                \
+    X(every_type)                                                                                  \
+    X(some_types)                                                                                  \
+    X(large_buffers)                                                                               \
+    X(same_bits)                                                                                   \
+    X(messages)                                                                                    \
+    /* ordering.c */                                                                               \
+    X(graphs)                                                                                      \
+    X(changing_streams)                                                                            \
+    X(ungrouped_calls)                                                                             \
+    X(late_in_default_stream)                                                                      \
+    X(new_communicators)                                                                           \
+    /* faults.c */                                                                                 \
+    X(mismatch)                                                                                    \
+    X(message_mismatch)                                                                            \
+    X(replay_mismatch)                                                                             \
+    X(replayed_broadcast)                                                                          \
+    X(late_mismatch)                                                                               \
+    X(shared_stream)                                                                               \
+    X(aborts)                                                                                      \
+    X(lost_peer)                                                                                   \
+    X(stall)                                                                                       \
+    /* buffers.c */                                                                                \
+    X(bad_buffers)                                                                                 \
+    X(wrong_device)                                                                                \
+    /* endings.c */                                                                                \
+    X(abort_before_start)                                                                          \
+    X(abort_in_split)                                                                              \
+    X(finalize_in_turn)                                                                            \
+    X(root_leaves_early)                                                                           \
+    X(replay_after_abort)
 
-// ordering.c
-void graphs(struct team *team);
-void changing_streams(struct team *team);
-void ungrouped_calls(struct team *team);
-void new_communicators(struct team *team);
-
-// faults.c
-void mismatch(struct team *team);
-void message_mismatch(struct team *team);
-void replay_mismatch(struct team *team);
-void late_mismatch(struct team *team);
-void aborts(struct team *team);
-void lost_peer(struct team *team);
-void bad_buffers(struct team *team);
-void stall(struct team *team);
+#define DECLARE(name) void name(struct team *team);
+SCENARIOS(DECLARE)
+#undef DECLARE
 
 // Fills `count` integers at the start of each member's memory with its rank + 1.
 void fill_with_rank(struct team *team, size_t count);
 void sum_in_place(struct team *team, size_t count);
 void expect_everywhere(struct team *team, size_t count, int value);
+bool error_has(const char *text);
+ncclResult_t await_error(const struct member *member);
 
 static inline int sum_of_ranks(const struct team *team) {
     return team->size * (team->size + 1) / 2;

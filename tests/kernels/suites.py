@@ -129,6 +129,9 @@ class Ordering(Jobs):
     def test_one_thread_needs_no_group_for_a_few_ranks(self):
         self.assert_pass("3 ungrouped_calls")
 
+    def test_ranks_that_share_a_stream_wait_or_are_refused(self):
+        self.assert_pass("2t late_in_default_stream", "2s shared_stream")
+
     def test_memory_is_used_again(self):
         self.assert_pass("3 new_communicators", "2,1 new_communicators")
 
@@ -142,6 +145,7 @@ class Faults(Jobs):
         self.assert_pass(
             *(f"{layout} message_mismatch" for layout in ("3", "3t")),
             "3t late_mismatch",
+            "1,1 replayed_broadcast",
             "1,1,1 message_mismatch late_mismatch replay_mismatch",
             "NCCL_P2P_DISABLE=1 1,1 message_mismatch late_mismatch replay_mismatch",
         )
@@ -154,6 +158,22 @@ class Faults(Jobs):
 
     def test_bad_buffers_are_refused(self):
         self.assert_pass("2 bad_buffers", "1,1 bad_buffers")
+
+
+class Endings(Jobs):
+    def test_no_kernel_writes_after_an_abort(self):
+        self.assert_pass("3 abort_before_start", "1,1 abort_before_start replay_after_abort")
+
+    def test_an_abort_ends_a_split(self):
+        self.assert_pass("NCCL_PROFILER_PLUGIN=STATIC_PLUGIN 1,1 abort_in_split")
+
+    def test_a_rank_need_not_wait_for_its_peers_to_end(self):
+        self.assert_pass(
+            "3 finalize_in_turn",
+            "2,1 finalize_in_turn",
+            "1,1 root_leaves_early",
+            "NCCL_P2P_DISABLE=1 1,1 root_leaves_early finalize_in_turn",
+        )
 
 
 class Recorded(Jobs):

@@ -15,6 +15,7 @@ enum {
 #define TEST_DRIVER_FUNCTIONS(X)                                                                   \
     DRIVER_FUNCTIONS(X)                                                                            \
     X(cuCtxSetCurrent, (void *context))                                                            \
+    X(cuLaunchHostFunc, (void *stream, void (*function)(void *), void *argument))                  \
     X(cuStreamQuery, (void *stream))                                                               \
     X(cuStreamBeginCapture_v2, (void *stream, int mode))                                           \
     X(cuStreamEndCapture, (void *stream, void **graph))                                            \

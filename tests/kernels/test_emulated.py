@@ -35,6 +35,11 @@ class Ordering(Emulated, suites.Ordering):
 
 
 class Faults(Emulated, suites.Faults):
+    def test_a_buffer_on_another_device_is_refused(self):
+        self.assert_pass("2d wrong_device")
+
+
+class Endings(Emulated, suites.Endings):
     pass
 
 

@@ -32,6 +32,10 @@ class Faults(Real, suites.Faults):
     pass
 
 
+class Endings(Real, suites.Endings):
+    pass
+
+
 class Recorded(Real, suites.Recorded):
     pass
 

@@ -1,0 +1,61 @@
+// A buffer that a kernel would misuse is refused at the call.
+#include "scenarios.h"
+
+enum {
+    COUNT = 4,
+    PAGE_BYTES = 2 << 20,
+};
+
+static void expect_refusal(ncclResult_t result, const char *reason) {
+    CHECK(result == ncclInvalidArgument && error_has(reason));
+}
+
+static ncclResult_t sum(const struct member *member, const void *send, void *recv, size_t bytes) {
+    return ncclAllReduce(send, recv, bytes, ncclInt8, ncclSum, member->comm, member->stream);
+}
+
+// Where these lie side by side, the end of an overrun is memory too.
+static void overrun(const struct member *member) {
+    void *pages[3];
+    for (int i = 0; i < 3; i++)
+        OK(ncclMemAlloc(&pages[i], PAGE_BYTES));
+    expect_refusal(sum(member, pages[1], pages[1], PAGE_BYTES + 1), "is not 2097153 bytes");
+    for (int i = 0; i < 3; i++)
+        OK(ncclMemFree(pages[i]));
+}
+
+void bad_buffers(struct team *team) {
+    struct member *first = team->members;
+    int on_host[COUNT] = {1}, sums[MAX_RANKS] = {0};
+    team_reserve(team, PAGE_BYTES);
+    member_enter(first);
+    char *memory = first->memory, *elsewhere = memory + (first->rank ? 0 : COUNT);
+    overrun(first);
+    expect_refusal(sum(first, on_host, memory, COUNT), "one buffer is GPU memory");
+    expect_refusal(sum(first, memory, memory + 1, COUNT), "overlap");
+    expect_refusal(ncclAllGather(elsewhere, memory, COUNT, ncclInt8, first->comm, first->stream),
+                   "overlap");
+    expect_refusal(
+        ncclReduceScatter(memory, elsewhere, COUNT, ncclInt8, ncclSum, first->comm, first->stream),
+        "overlap");
+
+    OK(cuda.cuStreamBeginCapture_v2(first->stream, CAPTURE_MODE_THREAD_LOCAL));
+    CHECK(sum(first, on_host, on_host, COUNT) == ncclInvalidUsage && error_has("a graph cannot"));
+    OK(cuda.cuGraphExecDestroy(member_end_capture(first)));
+
+    // Otherwise host memory goes to the CPU, and blocks.
+    OK(ncclGroupStart());
+    EACH_MEMBER(team)
+        OK(ncclAllReduce(on_host, &sums[member - team->members], 1, ncclInt32, ncclSum,
+                         member->comm, NULL));
+    OK(ncclGroupEnd());
+    CHECK(sums[0] == team->size);
+}
+
+// For one team on two devices.
+void wrong_device(struct team *team) {
+    team_reserve(team, COUNT);
+    char *memory = team->members[1].memory;
+    expect_refusal(sum(team->members, memory, memory, COUNT),
+                   "is on GPU 1, but the communicator is on GPU 0");
+}
