@@ -25,7 +25,11 @@ static bool begin_init(const struct hg_backend *backend, const void *caller, ncc
         return false;
     struct hg_creation creation = {HG_INIT, hg_hash_bytes(0, id, sizeof *id), size, rank, config,
                                    out};
-    return hg_creation_begin(backend, NULL, &creation, caller);
+    if (!hg_creation_begin(backend, NULL, &creation, caller))
+        return false;
+    if (!hg_thread()->comm->record->nonblocking)
+        hg_gpu_prepare_current();
+    return true;
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {

@@ -8,6 +8,13 @@
 #define HG_INLINE __attribute__((always_inline)) static inline
 // Keeps a case, and the registers that it has to save, out of its caller.
 #define HG_APART __attribute__((noinline))
+// Takes in what it calls in its file, unless that is kept apart, and lies beside the others so
+// marked. Under a sanitizer, that would expose the functions that are hidden from it.
+#ifdef HANGAR_SANITIZE
+#define HG_HOT
+#else
+#define HG_HOT __attribute__((hot, flatten))
+#endif
 
 enum {
     HG_CACHE_LINE = 64

@@ -11,6 +11,9 @@ static bool fill(struct hg_driver *driver, void *library) {
     FIND(cuCtxGetId);
     FIND(cuStreamGetCaptureInfo_v2);
     FIND(cuStreamWriteValue32_v2);
+    driver->runs_kernels = FIND(cuModuleGetLoadingMode) && FIND(cuDeviceGetAttribute) &&
+                           FIND(cuModuleLoadData) && FIND(cuModuleGetFunction) &&
+                           FIND(cuStreamGetCtx) && FIND(cuLaunchKernel);
     return FIND(cuCtxGetCurrent) && FIND(cuCtxSetCurrent) && FIND(cuCtxGetDevice) &&
            FIND(cuCtxPushCurrent_v2) && FIND(cuCtxPopCurrent_v2) &&
            FIND(cuDevicePrimaryCtxGetState) && FIND(cuDevicePrimaryCtxRetain) &&

@@ -16,6 +16,9 @@ enum {
     CU_CAPTURE_ACTIVE = 1,
     CU_CAPTURE_MODE_RELAXED = 2,
     CU_REGISTER_PORTABLE_AND_MAPPED = 3,
+    CU_CAPABILITY_MAJOR = 75,
+    CU_CAPABILITY_MINOR = 76,
+    CU_LAZY_LOADING = 2,
 };
 
 #define CU_STREAM_PER_THREAD ((void *)2)
@@ -47,6 +50,16 @@ struct hg_driver {
     int (*cuStreamGetCaptureInfo_v2)(void *stream, int *status, uint64_t *id, void **graph,
                                      void *dependencies, void *dependency_count);
     int (*cuStreamWriteValue32_v2)(void *stream, uint64_t address, uint32_t value, unsigned flags);
+
+    bool runs_kernels; // it has all of the rest
+    int (*cuModuleGetLoadingMode)(int *mode);
+    int (*cuDeviceGetAttribute)(int *value, int attribute, int device);
+    int (*cuModuleLoadData)(void **module, const void *code);
+    int (*cuModuleGetFunction)(void **kernel, void *module, const char *name);
+    int (*cuStreamGetCtx)(void *stream, void **context);
+    int (*cuLaunchKernel)(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                          unsigned block_x, unsigned block_y, unsigned block_z,
+                          unsigned shared_bytes, void *stream, void **arguments, void **extra);
 };
 
 extern const struct hg_driver *hg_found_driver;

@@ -3,6 +3,7 @@
 #include "driver.h"
 #include "plugin.h"
 #include "recorder.h"
+#include "step_kernel.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -49,7 +50,7 @@ static struct hg_graph unfollowed;
 
 // Our own pages, not the driver's, so that they outlive any context. Shared, so that a fork does
 // not part them from the GPU's copy.
-void hg_graphs_prepare(const struct hg_gpu *gpu) {
+void hg_graphs_prepare(struct hg_gpu *gpu, bool may_wait) {
     const struct hg_driver *driver = hg_driver();
     size_t size = WORD_BLOCKS * sizeof *word_blocks;
     if (!hg_settings()->graphs || !driver->cuStreamWriteValue32_v2)
@@ -65,6 +66,8 @@ void hg_graphs_prepare(const struct hg_gpu *gpu) {
     driver->cuThreadExchangeStreamCaptureMode(&mode);
     if (word_blocks)
         driver->cuMemHostRegister_v2(word_blocks, size, CU_REGISTER_PORTABLE_AND_MAPPED);
+    if (may_wait)
+        hg_step_kernel_load(gpu);
     driver->cuThreadExchangeStreamCaptureMode(&mode);
     hg_gpu_leave(entered);
 }
@@ -82,12 +85,14 @@ static uint32_t *take_words(void) {
     return NULL;
 }
 
+// A reset, to 0, is outside the graph, where the driver's write interrupts no run of kernels.
 static bool write_word(const struct hg_gpu *gpu, void *stream, uint32_t *word, uint32_t value) {
     const struct hg_driver *driver = hg_driver();
     uint64_t address;
     bool entered = hg_gpu_enter(gpu, NULL);
     bool written = driver->cuMemHostGetDevicePointer_v2(&address, word, 0) == CU_OK &&
-                   driver->cuStreamWriteValue32_v2(stream, address, value, 0) == CU_OK;
+                   ((value && hg_step_kernel_launch(gpu, stream, address, value)) ||
+                    driver->cuStreamWriteValue32_v2(stream, address, value, 0) == CU_OK);
     hg_gpu_leave(entered);
     return written;
 }

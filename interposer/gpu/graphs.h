@@ -12,7 +12,8 @@ enum {
 };
 
 // Lets a new context write the words. Not during a capture, where that would be forbidden.
-void hg_graphs_prepare(const struct hg_gpu *gpu);
+// It gets the quicker way to write them only if this `may_wait` for its running kernels.
+void hg_graphs_prepare(struct hg_gpu *gpu, bool may_wait);
 
 // The graph that `stream` is being captured into, or NULL.
 struct hg_graph *hg_graph_capturing(const struct hg_gpu *gpu, void *stream);

@@ -5,6 +5,7 @@
 #include "hot_path.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 
 enum {
@@ -21,7 +22,8 @@ static struct hg_mark *ended; // newest first
 static bool stopped;
 
 // A reset device's new context can have the old one's address, but none of its events.
-static struct hg_gpu *gpu_for_context(const struct hg_driver *driver, void *context) {
+static struct hg_gpu *gpu_for_context(const struct hg_driver *driver, void *context,
+                                      bool may_wait) {
     unsigned long long id = 0;
     if (driver->cuCtxGetId)
         driver->cuCtxGetId(context, &id);
@@ -34,7 +36,7 @@ static struct hg_gpu *gpu_for_context(const struct hg_driver *driver, void *cont
         *gpu = (struct hg_gpu){.context = context, .id = id};
     pthread_mutex_unlock(&gpus_lock);
     if (is_new)
-        hg_graphs_prepare(gpu);
+        hg_graphs_prepare(gpu, may_wait);
     return gpu < gpus + MAX_GPUS ? gpu : &unfollowed_gpu;
 }
 
@@ -44,12 +46,18 @@ int hg_gpu_current_device(void) {
     return driver && driver->cuCtxGetDevice(&device) == CU_OK ? device : -1;
 }
 
-struct hg_gpu *hg_gpu_current(void) {
+static struct hg_gpu *current_gpu(bool may_wait) {
     const struct hg_driver *driver = hg_driver();
     void *context = NULL;
     if (driver)
         driver->cuCtxGetCurrent(&context);
-    return context ? gpu_for_context(driver, context) : NULL;
+    return context ? gpu_for_context(driver, context, may_wait) : NULL;
+}
+
+void hg_gpu_prepare_current(void) {
+    int saved = errno;
+    current_gpu(true);
+    errno = saved;
 }
 
 struct hg_gpu *hg_gpu_for_device(int device) {
@@ -57,7 +65,7 @@ struct hg_gpu *hg_gpu_for_device(int device) {
     if (!driver) // a library that drives another maker's GPU still returns before its work is done
         return dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD) ? &unfollowed_gpu : NULL;
     if (hg_gpu_current_device() == device)
-        return hg_gpu_current();
+        return current_gpu(false);
     void *context = NULL;
     unsigned flags;
     int active = 0;
@@ -65,7 +73,7 @@ struct hg_gpu *hg_gpu_for_device(int device) {
         driver->cuDevicePrimaryCtxRetain(&context, device) != CU_OK)
         return NULL;
     driver->cuDevicePrimaryCtxRelease_v2(device);
-    return gpu_for_context(driver, context);
+    return gpu_for_context(driver, context, false);
 }
 
 bool hg_gpu_enter(const struct hg_gpu *gpu, const void *stream) {
@@ -135,7 +143,7 @@ static bool place(struct hg_mark *mark, void *event) {
     return placed;
 }
 
-struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream, uint32_t thread) {
+HG_HOT struct hg_mark *hg_mark_begin(struct hg_gpu *gpu, void *stream, uint32_t thread) {
     struct hg_mark *mark = gpu && gpu->context && !HG_LOAD(stopped) ? take_mark(gpu) : NULL;
     if (!mark)
         return NULL;
@@ -154,7 +162,7 @@ static void prefetch_next_events(const struct hg_gpu *gpu) {
     hg_prefetch(marks[next - 1].after, EVENT_BYTES);
 }
 
-bool hg_mark_end(struct hg_mark *mark, hg_ref first, const uint32_t *graph_words) {
+HG_HOT bool hg_mark_end(struct hg_mark *mark, hg_ref first, const uint32_t *graph_words) {
     if (!mark || !place(mark, mark->after))
         return false;
     struct hg_gpu *gpu = mark->gpu;

@@ -9,6 +9,7 @@ struct hg_gpu {
     void *context; // NULL for a GPU that is not CUDA's, whose progress we cannot follow
     unsigned long long id;
     uint64_t free_marks; // a stack: a count of changes, then the top's index from 1
+    void *step_kernel;   // or NULL
 };
 
 struct hg_mark {
@@ -25,7 +26,9 @@ struct hg_mark {
 
 // NULL if the process does not use that device, and so its calls run on the host.
 struct hg_gpu *hg_gpu_for_device(int device);
-struct hg_gpu *hg_gpu_current(void);
+// For the start of a blocking init. If it is the context's first, NCCL is about to load its kernels
+// and so to wait for all that run. At any other time, such a wait of ours could deadlock the job.
+void hg_gpu_prepare_current(void);
 // -1 with no context.
 int hg_gpu_current_device(void);
 

@@ -1,10 +1,18 @@
 """Operations that run on streams after their calls have returned, with a fake CUDA driver."""
 
+import re
+import unittest
+
 from formats import rows
 from jobs import BUILD, NEVER, PROGRAMS, JobTest, repeat
 
 REDUCE, LOSS = "all_reduce stream=4", "reduce_loss stream=4"
 STUCK_KERNEL, REPLAY, SYNCHRONIZE = "kernel stream=4", "replay stream=4", "synchronize stream=4"
+
+needs_ptxas = unittest.skipUnless(
+    re.search(r"^HANGAR_PTXAS:\w+=.*/", (BUILD / "CMakeCache.txt").read_text(), re.M),
+    "it was built without ptxas",
+)
 
 
 def capture(*steps: str) -> list[str]:
@@ -98,16 +106,6 @@ class Graphs(OnStreams):
         self.assert_stall("host_stall", [1])
         self.assertEqual(self.states(ranks[0]), ["completed"] * 4 + ["started", "enqueued"])
 
-    def test_a_kernel_that_is_stuck_inside_a_replay(self):
-        def script(rank):
-            kernel = [STUCK_KERNEL] if rank == 2 else []
-            return ["init", *capture(REDUCE, *kernel, LOSS), REPLAY, SYNCHRONIZE]
-
-        ranks = self.launch_on_streams(3, script)
-        self.assert_stall("gpu_stall", [2])
-        self.assertEqual(self.states(ranks[0]), ["completed", "started"])
-        self.assertEqual(self.states(ranks[2]), ["completed", "enqueued"])
-
     def test_replays_that_are_not_followed_blame_no_waiting_rank(self):
         def script(rank):
             return ["init", *capture(REDUCE), "hang" if rank == 1 else REPLAY, SYNCHRONIZE]
@@ -117,3 +115,52 @@ class Graphs(OnStreams):
         report = self.analyze()
         self.assertLessEqual(set(report["culprits"]), {1})
         self.assertIn("could not be followed", " ".join(report["notes"]))
+
+
+class Steps(OnStreams):
+    """However a graph's steps are written, they must show where a replay is stuck."""
+
+    def assert_stuck_kernel_is_found(self, step_kernels: int, init="init", **variables):
+        def script(rank):
+            graph = capture(REDUCE, *[STUCK_KERNEL] * (rank == 2), LOSS)
+            return [init, *graph, "print_kernels", REPLAY, SYNCHRONIZE]
+
+        ranks = self.launch_on_streams(3, script, **{"CUDA_MODULE_LOADING": "LAZY"} | variables)
+        self.assert_stall("gpu_stall", [2])
+        self.assertEqual(self.states(ranks[0]), ["completed", "started"])
+        self.assertEqual(self.states(ranks[2]), ["completed", "enqueued"])
+        self.assertEqual(int(ranks[0].output), step_kernels)
+
+    @needs_ptxas
+    def test_by_a_kernel(self):
+        self.assert_stuck_kernel_is_found(4)
+
+    @needs_ptxas
+    def test_by_a_kernel_for_an_earlier_gpu_of_the_generation(self):
+        self.assert_stuck_kernel_is_found(4, FAKE_CAPABILITY=89)
+
+    @needs_ptxas
+    def test_the_kernel_is_loaded_before_any_rank_can_launch(self):
+        waiting, _ = self.launch_on_streams(
+            2,
+            lambda rank: ["hang" if rank else "init"],
+            CUDA_MODULE_LOADING="LAZY",
+            FAKE_TELLS_OF_LOADS=1,
+        )
+        self.wait_for_dump(waiting)
+        self.assertEqual(waiting.output, "loaded\n")
+
+    def test_by_the_driver_if_init_must_not_wait(self):
+        self.assert_stuck_kernel_is_found(0, init="init blocking=0")
+
+    def test_by_the_driver_on_an_unknown_gpu(self):
+        self.assert_stuck_kernel_is_found(0, FAKE_CAPABILITY=250)
+
+    def test_by_the_driver_if_it_refuses_the_kernel(self):
+        self.assert_stuck_kernel_is_found(0, FAKE_OLD_DRIVER=1)
+
+    def test_by_the_driver_if_the_job_loads_all_code_at_its_start(self):
+        self.assert_stuck_kernel_is_found(0, CUDA_MODULE_LOADING="EAGER")
+
+    def test_by_the_driver_on_a_stream_of_another_context(self):
+        self.assert_stuck_kernel_is_found(0, FAKE_STREAM_CONTEXT=2)

@@ -4,17 +4,24 @@
 
 #include "driver_stubs.h"
 
+#include <elf.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     OK = 0,
+    INVALID_IMAGE = 200,
     NOT_FOUND = 500,
     NOT_READY = 600,
     NOT_WHILE_CAPTURING = 900,
+    CAPABILITY_MAJOR = 75,
+    EAGER_LOADING = 1,
+    LAZY_LOADING = 2,
     STREAMS = 16,
     MAX_TASKS = 4096,
 };
@@ -46,6 +53,7 @@ struct event {
 static struct stream streams[STREAMS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static int kernels_launched;
 
 static struct stream *stream_of(const void *handle) {
     return &streams[(uintptr_t)handle % STREAMS];
@@ -179,4 +187,59 @@ DRIVER(cuMemHostGetDevicePointer_v2, uint64_t *address, void *memory) {
 
 DRIVER(cuStreamWriteValue32_v2, void *stream, uint64_t address, uint32_t value) {
     return enqueue(stream_of(stream), (struct task){NULL, (void *)(uintptr_t)address, value});
+}
+
+// Tests choose the GPU and its driver by FAKE_ variables.
+static int setting(const char *name, int usual) {
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : usual;
+}
+
+DRIVER(cuDeviceGetAttribute, int *value, int attribute) {
+    int capability = setting("FAKE_CAPABILITY", 90);
+    *value = attribute == CAPABILITY_MAJOR ? capability / 10 : capability % 10;
+    return OK;
+}
+
+DRIVER(cuStreamGetCtx, void *stream, uintptr_t *context) {
+    (void)stream;
+    *context = setting("FAKE_STREAM_CONTEXT", THE_CONTEXT);
+    return OK;
+}
+
+DRIVER(cuModuleGetLoadingMode, int *mode) {
+    const char *chosen = getenv("CUDA_MODULE_LOADING");
+    *mode = chosen && strcmp(chosen, "EAGER") == 0 ? EAGER_LOADING : LAZY_LOADING;
+    return OK;
+}
+
+DRIVER(cuModuleLoadData, const void **module, const Elf64_Ehdr *code) {
+    *module = code;
+    if (setting("FAKE_TELLS_OF_LOADS", 0))
+        dprintf(STDOUT_FILENO, "loaded\n");
+    if (setting("FAKE_OLD_DRIVER", 0) || memcmp(code, ELFMAG, SELFMAG) != 0)
+        return INVALID_IMAGE;
+    // The header's second version moved the architecture up by a byte.
+    int built_for = (int)(code->e_flags >> (code->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff);
+    int capability = setting("FAKE_CAPABILITY", 90);
+    return built_for / 10 == capability / 10 && built_for <= capability ? OK : INVALID_IMAGE;
+}
+
+DRIVER(cuModuleGetFunction, const void **kernel, const Elf64_Ehdr *code, const char *name) {
+    *kernel = memmem(code, code->e_shoff, name, strlen(name) + 1);
+    return *kernel ? OK : NOT_FOUND;
+}
+
+// Every kernel is taken for the recorder's, which writes a word.
+DRIVER(cuLaunchKernel, void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream,
+       void **arguments) {
+    if (!kernel || grid_x * grid_y * grid_z * block_x * block_y * block_z != 1 || shared_bytes)
+        abort();
+    __atomic_add_fetch(&kernels_launched, 1, __ATOMIC_RELAXED);
+    return cuStreamWriteValue32_v2(stream, *(uint64_t *)arguments[0], *(uint32_t *)arguments[1]);
+}
+
+int fake_cuda_kernels_launched(void) {
+    return __atomic_load_n(&kernels_launched, __ATOMIC_RELAXED);
 }

@@ -13,4 +13,6 @@ int cuGraphLaunch(void *executable, void *stream);
 int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned long long flags,
                         void *status);
 
+int fake_cuda_kernels_launched(void);
+
 #pragma GCC visibility pop

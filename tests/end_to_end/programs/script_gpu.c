@@ -3,6 +3,7 @@
 #include "script.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 #define STREAM ((void *)number(step, "stream", 0))
 
@@ -51,6 +52,12 @@ static void replay(const char *step) {
     DRIVER(cuGraphLaunch)(executable, STREAM);
 }
 
+static void print_kernels(const char *step) {
+    (void)step;
+    printf("%d\n", fake_cuda_kernels_launched());
+    fflush(stdout);
+}
+
 const struct verb gpu_verbs[] = {
     {"kernel", kernel},
     {"synchronize", synchronize},
@@ -58,5 +65,6 @@ const struct verb gpu_verbs[] = {
     {"end_capture", end_capture},
     {"replay", replay},
     {"wait_for_signal", wait_for_signal},
+    {"print_kernels", print_kernels},
     {0},
 };
