@@ -1,6 +1,5 @@
 #include "launch.h"
 
-#include "backend.h"
 #include "callsite.h"
 #include "gpu/graphs.h"
 #include "hot_path.h"
@@ -15,7 +14,7 @@
 static _Thread_local struct hg_thread this_thread;
 static pthread_key_t cleanup_key;
 
-// In a shared library each look at a thread's variable is a call, and the compiler would repeat it.
+// Where the compiler sees the variable itself, it looks it up again at each use.
 struct hg_thread *hg_thread(void) {
     struct hg_thread *thread = &this_thread;
     __asm__("" : "+r"(thread));
@@ -161,7 +160,8 @@ struct hg_part *hg_launch_add(struct hg_ring *ring, struct hg_thread *thread,
     return part;
 }
 
-void hg_launch_reject(struct hg_ring *ring, struct hg_thread *thread, ncclResult_t result) {
+HG_APART void hg_launch_reject(struct hg_ring *ring, struct hg_thread *thread,
+                               ncclResult_t result) {
     struct hg_part *part = thread->part;
     if (part->graph) {
         hg_graph_take_back(part);
@@ -178,7 +178,7 @@ void hg_launch_reject(struct hg_ring *ring, struct hg_thread *thread, ncclResult
     part->last = thread->previous;
 }
 
-void hg_launch_begin(struct hg_ring *ring, struct hg_thread *thread) {
+HG_APART HG_HOT void hg_launch_begin(struct hg_ring *ring, struct hg_thread *thread) {
     thread->launching = true;
     HG_EACH(part, thread->parts) {
         struct hg_op_slot *slot = hg_find_op(ring, part->first);
@@ -258,7 +258,8 @@ static bool ends_later(const struct hg_part *part, ncclResult_t result) {
     return result == ncclInProgress || (result == ncclSuccess && unsure);
 }
 
-void hg_launch_end(struct hg_ring *ring, struct hg_thread *thread, ncclResult_t result) {
+HG_APART HG_HOT void hg_launch_end(struct hg_ring *ring, struct hg_thread *thread,
+                                   ncclResult_t result) {
     HG_EACH(part, thread->parts) {
         if (ends_later(part, result))
             defer(ring, part);
@@ -268,7 +269,8 @@ void hg_launch_end(struct hg_ring *ring, struct hg_thread *thread, ncclResult_t 
     close_launch(thread);
 }
 
-void hg_launch_abandon(struct hg_ring *ring, struct hg_thread *thread, enum hg_outcome outcome) {
+HG_APART void hg_launch_abandon(struct hg_ring *ring, struct hg_thread *thread,
+                                enum hg_outcome outcome) {
     uint64_t now_us = hg_ring_now(ring);
     for (size_t i = thread->parts.count; i-- > 0;) {
         struct hg_part *part = &thread->parts.items[i];
@@ -336,8 +338,8 @@ static void settle_children(struct hg_ring *ring, const struct hg_backend *backe
     }
 }
 
-void hg_launch_settle(struct hg_ring *ring, const struct hg_backend *backend,
-                      struct hg_tracked *comm, const struct hg_poll_result *poll) {
+HG_APART void hg_launch_settle(struct hg_ring *ring, const struct hg_backend *backend,
+                               struct hg_tracked *comm, const struct hg_poll_result *poll) {
     if (poll->state == ncclInProgress)
         return;
     settle(ring, comm, poll);
@@ -374,7 +376,7 @@ struct hg_part *hg_call_begin(struct hg_ring *ring, struct hg_tracked *comm, con
     return part;
 }
 
-ncclResult_t hg_call_end(ncclResult_t result) {
+HG_HOT ncclResult_t hg_call_end(ncclResult_t result) {
     int saved = errno;
     struct hg_thread *thread = hg_thread();
     struct hg_ring *ring = hg_recording();
@@ -393,10 +395,6 @@ ncclResult_t hg_call_end(ncclResult_t result) {
     return result;
 }
 
-bool hg_call_is_the_jobs(const struct hg_backend *backend, const void *caller) {
-    return !hg_backend_holds(backend, caller) && !hg_thread()->depth;
-}
-
 struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_t handle,
                                      const void *caller) {
     struct hg_ring *ring = hg_recording();
@@ -411,5 +409,14 @@ struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_
         backend->ncclCommGetAsyncError(handle, &poll.state);
         hg_launch_settle(ring, backend, comm, &poll);
     }
+    return comm;
+}
+
+HG_HOT bool hg_transfer_begin(const struct hg_backend *backend, ncclComm_t handle,
+                              const struct hg_op *op, const void *caller) {
+    struct hg_ring *ring = hg_recording();
+    struct hg_tracked *comm = ring ? hg_comm_to_record(backend, handle, caller) : NULL;
+    if (comm)
+        hg_call_begin(ring, comm, op, caller);
     return comm;
 }

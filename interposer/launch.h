@@ -2,6 +2,7 @@
 // The wrappers drive this, and so does the plugin for callers that bypass them.
 #pragma once
 
+#include "backend.h"
 #include "comms.h"
 
 struct hg_thread {
@@ -21,7 +22,8 @@ struct hg_thread {
     hg_ref previous; // the part's last operation before it
 };
 
-struct hg_thread *hg_thread(void);
+// In a shared library each look at a thread's variable is a call. `const` lets looks share one.
+__attribute__((const)) struct hg_thread *hg_thread(void);
 
 // The part of the open launch for this communicator and stream. NULL if memory has run out.
 struct hg_part *hg_launch_part(struct hg_thread *thread, struct hg_tracked *comm, void *stream);
@@ -61,4 +63,10 @@ void hg_launch_cancel_deferred(struct hg_ring *ring, struct hg_tracked *comm);
 // own, or nothing is being recorded.
 struct hg_tracked *hg_comm_to_record(const struct hg_backend *backend, ncclComm_t handle,
                                      const void *caller);
-bool hg_call_is_the_jobs(const struct hg_backend *backend, const void *caller);
+// That, then hg_call_begin if there is one.
+bool hg_transfer_begin(const struct hg_backend *backend, ncclComm_t handle, const struct hg_op *op,
+                       const void *caller);
+
+static inline bool hg_call_is_the_jobs(const struct hg_backend *backend, const void *caller) {
+    return !hg_backend_holds(backend, caller) && !hg_thread()->depth;
+}

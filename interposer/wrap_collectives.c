@@ -9,13 +9,9 @@ enum {
     NO_PEER = -1,
 };
 
-static bool begin(const struct hg_backend *backend, const void *caller, enum hg_kind kind,
-                  size_t count, ncclDataType_t type, int reduction, int peer, ncclComm_t handle,
-                  cudaStream_t stream) {
-    struct hg_ring *ring = hg_recording();
-    struct hg_tracked *comm = ring ? hg_comm_to_record(backend, handle, caller) : NULL;
-    if (!comm)
-        return false;
+HG_INLINE bool begin(const struct hg_backend *backend, const void *caller, enum hg_kind kind,
+                     size_t count, ncclDataType_t type, int reduction, int peer, ncclComm_t handle,
+                     cudaStream_t stream) {
     struct hg_op op;
     HG_CLEAR(op);
     op.kind = kind;
@@ -25,8 +21,7 @@ static bool begin(const struct hg_backend *backend, const void *caller, enum hg_
     op.reduction = reduction < ncclNumOps ? HG_MAX(reduction + 1, 0) : HG_PREMUL_SUM;
     op.peer = peer;
     op.stream = (uintptr_t)stream;
-    hg_call_begin(ring, comm, &op, caller);
-    return true;
+    return hg_transfer_begin(backend, handle, &op, caller);
 }
 
 #define BEGIN(kind, reduction, peer)                                                               \
@@ -153,7 +148,7 @@ ncclResult_t ncclScatterConfig(const void *send, void *recv, size_t count, ncclD
 }
 
 // Groups are counted even before the recording starts, since a job may group its first init.
-ncclResult_t ncclGroupStart(void) {
+HG_HOT ncclResult_t ncclGroupStart(void) {
     const struct hg_backend *backend = hg_backend(HG_CALLER);
     ncclResult_t result = HG_FORWARD(backend, ncclGroupStart, );
     if (result == ncclSuccess && hg_call_is_the_jobs(backend, HG_CALLER))
@@ -169,7 +164,7 @@ static struct hg_ring *leave_group(const struct hg_backend *backend, const void 
     return thread->parts.count ? hg_recording() : NULL;
 }
 
-ncclResult_t ncclGroupEnd(void) {
+HG_HOT ncclResult_t ncclGroupEnd(void) {
     const struct hg_backend *backend = hg_backend(HG_CALLER);
     struct hg_ring *ring = leave_group(backend, HG_CALLER);
     if (!ring)

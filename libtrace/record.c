@@ -77,7 +77,7 @@ static uint32_t place_of(uint64_t key, uint32_t probe, uint32_t size) {
     return place < size ? place : place % size;
 }
 
-uint32_t hg_find_site(const struct hg_ring *ring, uint64_t key) {
+HG_HOT uint32_t hg_find_site(const struct hg_ring *ring, uint64_t key) {
     for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
         const struct hg_site_slot *slot = &ring->sites[place_of(key, probe, ring->shape.sites)];
         uint64_t found = HG_LOAD(slot->key);
@@ -171,15 +171,17 @@ static void advance_lane(struct hg_ring *ring, struct hg_comm *comm, struct hg_l
 static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
     struct hg_slot_cursor *cursor = &ring->header->op_cursor;
     if (!hg_slots_admit(cursor, ring->shape.ops)) {
+        hg_slots_yield_turn(cursor);
         HG_ADD(ring->header->process.dropped, 1);
         HG_STORE(ring->header->process.last_dropped, op->id);
         return 0;
     }
-    for (;;) {
-        uint32_t index = hg_slots_next(cursor, ring->shape.ops);
+    const uint64_t *latest = &ring->header->process.operations;
+    for (uint64_t as = op->id;; as = hg_slots_pass_over(cursor, latest)) {
+        uint32_t index = hg_slots_turn(cursor, as, ring->shape.ops);
         struct hg_op_slot *slot = &ring->ops[index];
         uint64_t old = HG_LOAD(slot->op.id);
-        bool reusable = old == 0 || (old != HG_ID_BUSY && HG_LOAD(slot->retired));
+        bool reusable = old == 0 || (hg_slots_is_older(old, as) && HG_LOAD(slot->retired));
         if (reusable && HG_CLAIM(slot->op.id, old, HG_ID_BUSY)) {
             // A lap ago is long enough for the cache to have lost the coming slots.
             hg_prefetch(slot + SLOTS_AHEAD, sizeof *slot);
@@ -191,7 +193,7 @@ static hg_ref publish(struct hg_ring *ring, const struct hg_op *op) {
     }
 }
 
-hg_ref hg_record_op(struct hg_ring *ring, struct hg_comm *comm, struct hg_op *op) {
+HG_HOT hg_ref hg_record_op(struct hg_ring *ring, struct hg_comm *comm, struct hg_op *op) {
     struct hg_process *process = &ring->header->process;
     struct hg_lane *lane = lane_of(ring, comm, op);
     op->id = HG_ADD(process->operations, 1);
@@ -246,7 +248,7 @@ static void retire(struct hg_ring *ring, struct hg_op_slot *slot) {
     HG_ADD(ring->header->op_cursor.in_flight, -1);
 }
 
-static void complete(struct hg_ring *ring, struct hg_op_slot *slot, uint64_t now_us) {
+HG_APART static void complete(struct hg_ring *ring, struct hg_op_slot *slot, uint64_t now_us) {
     struct hg_process *process = &ring->header->process;
     struct hg_op *op = &slot->op;
     HG_STORE(op->state, HG_COMPLETED);
@@ -306,8 +308,8 @@ hg_ref hg_next_in_chain(const struct hg_ring *ring, hg_ref ref) {
     return slot ? HG_LOAD(slot->next) : 0;
 }
 
-void hg_record_chain_state(struct hg_ring *ring, hg_ref first, enum hg_state state,
-                           uint64_t now_us) {
+HG_HOT void hg_record_chain_state(struct hg_ring *ring, hg_ref first, enum hg_state state,
+                                  uint64_t now_us) {
     for (struct hg_op_slot *slot; (slot = hg_find_op(ring, first));) {
         hg_ref next = HG_LOAD(slot->next);
         // Had the slot changed hands meanwhile, that link would be another launch's.

@@ -11,11 +11,11 @@ hg_ref hg_record_proxy_op(struct hg_ring *ring, const struct hg_proxy_op *model)
     if (!hg_slots_admit(cursor, ring->shape.proxy_ops))
         return 0;
     uint64_t id = HG_ADD(ring->header->proxy_count, 1);
-    for (;;) {
-        uint32_t index = hg_slots_next(cursor, ring->shape.proxy_ops);
+    for (uint64_t as = id;; as = hg_slots_pass_over(cursor, &ring->header->proxy_count)) {
+        uint32_t index = hg_slots_turn(cursor, as, ring->shape.proxy_ops);
         struct hg_proxy_op *proxy = &ring->proxy_ops[index];
         uint64_t old = HG_LOAD(proxy->id);
-        bool reusable = old == 0 || (old != HG_ID_BUSY && is_over(proxy));
+        bool reusable = old == 0 || (hg_slots_is_older(old, as) && is_over(proxy));
         if (reusable && HG_CLAIM(proxy->id, old, HG_ID_BUSY))
             return hg_slots_publish(proxy, model, sizeof *model, id, index);
     }

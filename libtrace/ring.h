@@ -29,7 +29,7 @@ struct hg_ring_shape {
 
 // Hands out slots in turn, passing over those whose record is still in flight.
 struct hg_slot_cursor {
-    uint64_t next;
+    uint64_t lead; // of a record's turn over its id
     uint64_t in_flight;
 };
 

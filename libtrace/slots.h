@@ -11,9 +11,28 @@ static inline bool hg_slots_admit(struct hg_slot_cursor *cursor, uint32_t capaci
     return false;
 }
 
-static inline uint32_t hg_slots_next(struct hg_slot_cursor *cursor, uint32_t capacity) {
-    uint64_t turn = HG_ADD(cursor->next, 1) - 1;
+// The slot to try. It follows from the id, since atomic additions are most of a record's cost.
+static inline uint32_t hg_slots_turn(const struct hg_slot_cursor *cursor, uint64_t id,
+                                     uint32_t capacity) {
+    uint64_t turn = id - 1 + HG_LOAD(cursor->lead);
     return (uint32_t)(capacity & (capacity - 1) ? turn % capacity : turn & (capacity - 1));
+}
+
+// Whether a slot with the id `old` may be taken on the turn of `id`, once its record has ended.
+// A writer that was held up can come to a newer record, or to HG_ID_BUSY.
+static inline bool hg_slots_is_older(uint64_t old, uint64_t id) {
+    return old < id;
+}
+
+// Gives the id whose turn to try next: the latest, since others may have gone on meanwhile.
+static inline uint64_t hg_slots_pass_over(struct hg_slot_cursor *cursor, const uint64_t *latest) {
+    HG_ADD(cursor->lead, 1);
+    return HG_LOAD(*latest);
+}
+
+// For an id that gets no slot, so that the oldest record is still the next to go.
+static inline void hg_slots_yield_turn(struct hg_slot_cursor *cursor) {
+    HG_ADD(cursor->lead, -1);
 }
 
 // Fills a record from the byte `from` on. Readers may look meanwhile, and tell by its start.

@@ -203,7 +203,7 @@ static uint64_t key_of(const struct hg_python *python, const struct site *site) 
     return key;
 }
 
-uint64_t hg_callsite_key(const void *return_address) {
+HG_HOT uint64_t hg_callsite_key(const void *return_address) {
     // No user-space address has the top bit.
     const uint64_t python_bit = (uint64_t)1 << 63;
     const struct hg_python *python = hg_python();

@@ -53,6 +53,27 @@ static void a_full_ring_drops_records_but_not_counts(void **state) {
     assert_int_not_equal(issue(f, f->comm, op), 0);
 }
 
+static void a_dropped_record_uses_up_no_slot(void **state) {
+    struct fixture *f = *state;
+    for (int i = 0; i < HISTORY / 4 * 3 + 3; i++)
+        issue(f, f->comm, all_reduce(1));
+    hg_record_comm_outcome(&f->ring, f->comm, HG_ABORTED, HG_SUCCESS, 1);
+    for (int i = 0; i < HISTORY / 4; i++)
+        issue_and_complete(f, f->comm, all_reduce(1));
+    take_snapshot(f);
+    assert_int_equal(f->snapshot.process.dropped, 3);
+    assert_int_equal(f->detail.history.count, HISTORY);
+}
+
+// As if the writer had been held up after it took its id, while another took its slot.
+static void a_late_writer_spares_a_newer_record(void **state) {
+    struct fixture *f = *state;
+    f->ring.ops[0] = (struct hg_op_slot){.op.id = 2, .retired = 1};
+    f->ring.proxy_ops[0] = (struct hg_proxy_op){.id = 2, .finished = true};
+    assert_int_equal(hg_ref_slot(issue(f, f->comm, all_reduce(1))), 1);
+    assert_int_equal(hg_ref_slot(hg_record_proxy_op(&f->ring, &(struct hg_proxy_op){0})), 1);
+}
+
 static void states_only_advance_and_the_first_ending_wins(void **state) {
     struct fixture *f = *state;
     hg_ref ref = issue(f, f->comm, all_reduce(1));
@@ -216,6 +237,8 @@ int main(void) {
         RING_TEST(wrapping_keeps_what_is_in_flight),
         RING_TEST(a_stale_reference_changes_nothing),
         RING_TEST(a_full_ring_drops_records_but_not_counts),
+        RING_TEST(a_dropped_record_uses_up_no_slot),
+        RING_TEST(a_late_writer_spares_a_newer_record),
         RING_TEST(states_only_advance_and_the_first_ending_wins),
         RING_TEST(a_state_is_never_dated_before_an_earlier_one),
         RING_TEST(a_rejection_leaves_no_trace_in_the_lane),
