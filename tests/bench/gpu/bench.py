@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import math
 import os
 import shutil
 import statistics
@@ -16,7 +17,8 @@ from figures import SKIPPED, print_table, spread
 from footprint import recorder_cpu_s, resident_mib
 from workers import Worker, running, share_one_core, take_turns
 
-NOTHING, HANGAR = "no recorder", "Hangar"
+NOTHING, HANGAR, INSPECTOR = "no recorder", "Hangar", "NCCL Inspector"
+SPACINGS = {"tight": "launched back to back", "spaced": "after an empty kernel"}
 FLIGHT_RECORDER = {"TORCH_FR_BUFFER_SIZE": "2000", "TORCH_NCCL_TRACE_BUFFER_SIZE": "2000"}
 
 
@@ -43,7 +45,7 @@ def common_environment(folder: Path) -> dict:
 def recorders(options: argparse.Namespace) -> dict[str, dict]:
     setups = {NOTHING: {}, HANGAR: {"LD_PRELOAD": str(options.build / "lib/libhangar.so")}}
     if options.inspector:
-        setups["NCCL Inspector"] = {
+        setups[INSPECTOR] = {
             "NCCL_PROFILER_PLUGIN": str(options.inspector.resolve()),
             "NCCL_INSPECTOR_ENABLE": "1",
             "NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS": "500000",
@@ -77,22 +79,27 @@ def measure_launches(options: argparse.Namespace, folder: Path) -> None:
     setups = {name: common_environment(folder) | own for name, own in recorders(options).items()}
     with running([options.build / "tests/bin/launch_worker"], setups, options.copies) as workers:
         share_one_core(workers)
-        turns = [(worker, request) for worker in workers for request in ("eager", "replay")]
-        turns += [(worker, "events") for worker in having(workers, NOTHING)]
+        turns = [
+            (worker, f"{how} {spacing}")
+            for worker in workers
+            for how in ["eager", "replay", *["events"] * (worker.setup == NOTHING)]
+            for spacing in SPACINGS
+        ]
         rounds = take_turns(turns, options.seconds)
         keep_samples(options, "launches", workers)
         memory = {
             name: [resident_mib(w.process.pid) for w in having(workers, name)] for name in setups
         }
-    rows = [["", "Eager, host", "Eager, GPU", "Replay, host", "Replay, GPU", "Resident"]]
-    for name in setups:
-        times = [added(workers, name, how, how, at) for how in ("eager", "replay") for at in (0, 1)]
-        rows.append([name, *times, spread(memory[name], "MiB")])
-    bare = [added(workers, NOTHING, "events", "eager", column) for column in (0, 1)]
-    rows.append(["Hangar's CUDA calls alone", *bare, "", "", ""])
-    print_table(
-        f"One launch of a send and a receive, and what each recorder adds ({rounds} rounds)", rows
-    )
+    for spacing, title in SPACINGS.items():
+        eager, replay, events = (f"{how} {spacing}" for how in ("eager", "replay", "events"))
+        rows = [["", "Eager, host", "Eager, GPU", "Replay, host", "Replay, GPU"]]
+        for name in setups:
+            times = [added(workers, name, how, how, at) for how in (eager, replay) for at in (0, 1)]
+            rows.append([name, *times])
+        bare = [added(workers, NOTHING, events, eager, column) for column in (0, 1)]
+        rows.append(["Hangar's CUDA calls alone", *bare, "", ""])
+        print_table(f"A send and a receive {title}, and what each adds ({rounds} rounds)", rows)
+    print_table("Memory", [["", "Resident"], *([n, spread(memory[n], "MiB")] for n in setups)])
     assert_recorded(options, folder, workers)
 
 
@@ -108,26 +115,30 @@ def measure_calls(workers: list[Worker], seconds: float) -> None:
 
 
 def measure_steps(workers: list[Worker], seconds: float) -> None:
-    plain, recorded = having(workers, NOTHING), having(workers, HANGAR)
-    began = time.monotonic(), [recorder_cpu_s(worker.process.pid) for worker in recorded]
-    rounds = take_turns([(worker, "step") for worker in plain + recorded], seconds)
-    cpu = [recorder_cpu_s(w.process.pid) - was for w, was in zip(recorded, began[1], strict=True)]
+    began_s, began_cpu_s = time.monotonic(), {w: recorder_cpu_s(w.process.pid) for w in workers}
+    rounds = take_turns([(worker, "step") for worker in workers], seconds)
+    elapsed_s = time.monotonic() - began_s
 
-    def by_round(group: list[Worker]) -> list[float]:
-        return [statistics.mean(w.samples["step"][i][0] for w in group) for i in range(rounds)]
+    plain = having(workers, NOTHING)
+    usual = [statistics.mean(w.samples["step"][i][0] for w in plain) for i in range(rounds)]
 
-    slower = [100 * (a / b - 1) for a, b in zip(by_round(recorded), by_round(plain), strict=True)]
-    rows = [
-        ["", "Figure"],
-        ["Step with no recorder", spread([w.median("step") / 1000 for w in plain], "ms", 3)],
-        ["Step with Hangar", spread([w.median("step") / 1000 for w in recorded], "ms", 3)],
-        ["Slower, round by round", spread(slower, "%", 2)],
-        ["Standard error of the mean", f"{statistics.pstdev(slower) / rounds**0.5:.2f} %"],
-        [
-            "Hangar's threads",
-            spread([100 * s / (time.monotonic() - began[0]) for s in cpu], "% of a core", 2),
-        ],
-    ]
+    def slower(worker: Worker) -> float:
+        pairs = zip(worker.samples["step"], usual, strict=True)
+        return statistics.median(100 * (sample[0] / base - 1) for sample, base in pairs)
+
+    # Over processes and not rounds: no number of rounds evens out a process's own bias.
+    def mean_and_error(group: list[Worker]) -> str:
+        own, base = [*map(slower, group)], [*map(slower, plain)]
+        error = math.hypot(statistics.stdev(own), statistics.stdev(base)) / math.sqrt(len(own))
+        return f"{statistics.mean(own) - statistics.mean(base):.2f} %, standard error {error:.2f}"
+
+    rows = [["", "Step", "Queued in", "Slower", "Threads, of a core"]]
+    for name in dict.fromkeys(worker.setup for worker in workers):
+        group = having(workers, name)
+        times = [spread([w.median("step", at) / 1000 for w in group], "ms", 3) for at in (0, 1)]
+        cpu = [100 * (recorder_cpu_s(w.process.pid) - began_cpu_s[w]) / elapsed_s for w in group]
+        added_cost = [mean_and_error(group), spread(cpu, "%", 2)]
+        rows.append([name, *times, *(["", ""] if name == NOTHING else added_cost)])
     print_table(f"A training step with 208 NCCL calls in 104 launches ({rounds} rounds)", rows)
 
 
@@ -142,7 +153,8 @@ def measure_pytorch(options: argparse.Namespace, folder: Path) -> None:
     command = [sys.executable, Path(__file__).with_name("torch_worker.py")]
     with running(command, setups, options.copies) as workers:
         measure_calls(workers, options.seconds)
-        measure_steps(workers, 2 * options.seconds)
+        stepping = [w for w in workers if w.setup not in (*peers, INSPECTOR)]
+        measure_steps(stepping, 3 * options.seconds)
         keep_samples(options, "pytorch", workers)
     assert {worker.setup for worker in workers if worker.greeting} == set(peers)
     assert_recorded(options, folder, workers)
@@ -168,6 +180,8 @@ def main() -> None:
     )
     parser.add_argument("--samples", type=Path, help="a folder to keep every sample in")
     options = parser.parse_args()
+    if options.copies < 2:
+        parser.error("a spread needs at least two copies")
     if not shutil.which("nvidia-smi") or not importlib.util.find_spec("torch"):
         print("It needs an NVIDIA GPU and PyTorch.")
         sys.exit(SKIPPED)

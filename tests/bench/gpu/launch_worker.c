@@ -19,10 +19,12 @@ enum {
 
 #define LONGEST_HOLD_US (100 * HG_MS)
 
-static void *driver, *nccl, *stream, *began, *ended, *marks[2 * LAUNCHES], *graph;
+static void *driver, *nccl, *stream, *began, *ended, *marks[2 * LAUNCHES], *kernel;
+static void *graphs[2];
 static char *source, *target;
 static ncclComm_t comm;
 static bool held;
+static bool spaced; // another kernel runs before each launch, as in a model
 
 static void check(int failure, const char *what) {
     if (!failure)
@@ -50,6 +52,15 @@ static void *find(void *library, const char *name) {
 #define CUDA(...) CALL(driver, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define NCCL(...) CALL(nccl, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
+static void compute(void) {
+    static int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                         unsigned, void *, void **, void **);
+    if (!launch)
+        launch = (__typeof__(launch))find(driver, "cuLaunchKernel");
+    if (spaced)
+        check(launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL), "cuLaunchKernel");
+}
+
 static void launch_once(void) {
     NCCL(ncclGroupStart);
     NCCL(ncclSend, source, ELEMENTS, ncclFloat32, 0, comm, stream);
@@ -58,13 +69,16 @@ static void launch_once(void) {
 }
 
 static void launch_plainly(void) {
-    for (int i = 0; i < LAUNCHES; i++)
+    for (int i = 0; i < LAUNCHES; i++) {
+        compute();
         launch_once();
+    }
 }
 
 // The CUDA calls that the recorder makes, and nothing else.
 static void launch_between_events(void) {
     for (int i = 0, capturing; i < LAUNCHES; i++) {
+        compute();
         CUDA(cuStreamIsCapturing, stream, &capturing);
         CUDA(cuEventRecord, marks[2 * i], stream);
         launch_once();
@@ -73,7 +87,7 @@ static void launch_between_events(void) {
 }
 
 static void replay(void) {
-    CUDA(cuGraphLaunch, graph, stream);
+    CUDA(cuGraphLaunch, graphs[spaced], stream);
 }
 
 static void hold_stream(void *unused) {
@@ -101,19 +115,25 @@ static void time_work(void (*work)(void)) {
     printf("%f %f\n", (double)host_us / LAUNCHES, gpu_ms * 1000 / LAUNCHES);
 }
 
+static void make_comm(void) {
+    ncclUniqueId id;
+    NCCL(ncclGetUniqueId, &id);
+    NCCL(ncclCommInitRankScalable, &comm, 1, 0, 1, &id, NULL);
+}
+
 // On a communicator of its own, since NCCL does more for eager calls on one that has a graph.
 static void capture(void) {
     void *captured;
-    NCCL(ncclCommInitAll, &comm, 1, NULL);
+    make_comm();
     launch_once();
     CUDA(cuStreamBeginCapture_v2, stream, 0);
     launch_plainly();
     CUDA(cuStreamEndCapture, stream, &captured);
-    CUDA(cuGraphInstantiateWithFlags, &graph, captured, 0);
+    CUDA(cuGraphInstantiateWithFlags, &graphs[spaced], captured, 0);
 }
 
 static void prepare(void) {
-    void *context;
+    void *context, *module;
     driver = dlopen("libcuda.so.1", RTLD_NOW);
     nccl = dlopen("libnccl.so.2", RTLD_NOW);
     CUDA(cuInit, 0);
@@ -126,8 +146,12 @@ static void prepare(void) {
         CUDA(cuEventCreate, &marks[i], EVENT_WITHOUT_TIMING);
     CUDA(cuMemAlloc_v2, &source, 2 * ELEMENTS * sizeof(float));
     target = source + ELEMENTS * sizeof(float);
+    CUDA(cuModuleLoadData, &module, ".version 6.0\n.target sm_50\n.entry compute() { ret; }");
+    CUDA(cuModuleGetFunction, &kernel, module, "compute");
     capture();
-    NCCL(ncclCommInitAll, &comm, 1, NULL);
+    spaced = true;
+    capture();
+    make_comm();
 }
 
 int main(void) {
@@ -136,9 +160,10 @@ int main(void) {
     prepare();
     puts("0");
     while (fgets(request, sizeof request, stdin)) {
-        time_work(strcmp(request, "replay\n") == 0   ? replay
-                  : strcmp(request, "events\n") == 0 ? launch_between_events
-                                                     : launch_plainly);
+        spaced = strstr(request, "spaced");
+        time_work(strstr(request, "replay")   ? replay
+                  : strstr(request, "events") ? launch_between_events
+                                              : launch_plainly);
     }
     return 0;
 }

@@ -32,11 +32,14 @@ class Exchange(torch.autograd.Function):
 
 @functools.cache
 def training_step():
+    """On zeros. Other data puts the GPU at its power limit, where its clock wanders by more than
+    what is measured. They make the step shorter, and so what is added to it a larger share."""
     kind = {"device": DEVICE, "dtype": torch.bfloat16}
-    torch.manual_seed(0)
     layers = torch.nn.ModuleList(torch.nn.Linear(WIDTH, WIDTH, **kind) for _ in range(LAYERS))
     optimizer = torch.optim.SGD(layers.parameters(), lr=1e-6)
-    batch = torch.randn(TOKENS, WIDTH, **kind)
+    for parameter in layers.parameters():
+        torch.nn.init.zeros_(parameter)
+    batch = torch.zeros(TOKENS, WIDTH, **kind)
 
     def step():
         activations = batch
@@ -55,8 +58,9 @@ def time_step():
     torch.cuda.synchronize()
     began = time.perf_counter()
     step()
+    queued = time.perf_counter()
     torch.cuda.synchronize()
-    return (time.perf_counter() - began) * 1e6
+    return (time.perf_counter() - began) * 1e6, (queued - began) * 1e6
 
 
 def time_calls():
@@ -81,7 +85,7 @@ def main():
         time_calls()
     print(flight_recorder_entries(), flush=True)
     for request in sys.stdin:
-        print(time_step() if request == "step\n" else time_calls(), flush=True)
+        print(*time_step() if request == "step\n" else [time_calls()], flush=True)
     dist.destroy_process_group()
 
 
