@@ -25,4 +25,6 @@ bool has_context();
 
 // Runs `work` in the stream's order, or at each launch of the graph that the stream is captured in.
 int enqueue(void *stream, std::function<void()> work);
+// With EMULATED_GPU_ONE_QUEUE, also behind all earlier downloads, as where streams share a queue.
+int enqueue_download(void *stream, std::function<void()> work);
 void wait_for_all_streams();

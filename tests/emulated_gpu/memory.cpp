@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <vector>
 
 namespace {
 
@@ -77,6 +78,17 @@ int import_file(const void *handle) {
     return open(static_cast<const char *>(handle), O_RDWR | O_CLOEXEC);
 }
 
+// The bytes from there to the end of its mapping. Pageable memory has none.
+size_t room_at(const void *address) {
+    std::lock_guard<std::mutex> guard(lock);
+    auto after = mappings.upper_bound(uintptr_t(address));
+    if (after == mappings.begin())
+        return 0;
+    auto [start, mapping] = *--after;
+    return uintptr_t(address) < start + mapping.bytes ? start + mapping.bytes - uintptr_t(address)
+                                                      : 0;
+}
+
 } // namespace
 
 int cuMemAlloc_v2(void **address, size_t bytes) {
@@ -109,8 +121,23 @@ int cuMemcpyAsync(void *target, const void *source, size_t bytes, void *stream) 
     return enqueue(stream, [=] { memmove(target, source, bytes); });
 }
 
+// Pageable memory is read at once.
 int cuMemcpyHtoDAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
-    return cuMemcpyAsync(target, source, bytes, stream);
+    if (room_at(source))
+        return cuMemcpyAsync(target, source, bytes, stream);
+    const auto *start = static_cast<const char *>(source);
+    return enqueue(stream, [=, staged = std::vector<char>(start, start + bytes)] {
+        memcpy(target, staged.data(), bytes);
+    });
+}
+
+// Pageable memory makes the host wait, and one copy cannot span two pinned ranges.
+EXPORT int cuMemcpyDtoHAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
+    size_t pinned = room_at(target);
+    if (room_at(source) < bytes || (pinned && pinned < bytes))
+        return INVALID_VALUE;
+    int status = enqueue_download(stream, [=] { memcpy(target, source, bytes); });
+    return status == DRIVER_OK && !pinned ? cuStreamSynchronize(stream) : status;
 }
 
 int cuPointerGetAttributes(unsigned count, int *which, void **values, const void *address) {
@@ -132,6 +159,10 @@ int cuPointerGetAttributes(unsigned count, int *which, void **values, const void
             *static_cast<size_t *>(values[i]) = mapping.bytes;
     }
     return DRIVER_OK;
+}
+
+EXPORT int cuPointerGetAttribute(void *value, int which, const void *address) {
+    return room_at(address) ? cuPointerGetAttributes(1, &which, &value, address) : INVALID_VALUE;
 }
 
 int cuIpcGetMemHandle(driver_handle *handle, void *address) {

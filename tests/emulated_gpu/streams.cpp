@@ -2,11 +2,13 @@
 #include "emulator.h"
 
 #include <condition_variable>
+#include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -60,6 +62,18 @@ void serve(Stream *stream) {
     delete stream;
 }
 
+void await(const std::shared_ptr<Record> &record) {
+    Guard guard(lock);
+    if (record)
+        record->done.wait(guard, [&] { return record->is_done; });
+}
+
+void finish(const std::shared_ptr<Record> &record) {
+    Guard guard(lock);
+    record->is_done = true;
+    record->done.notify_all();
+}
+
 // This and the rest of the namespace need the lock.
 Stream *create_stream() {
     auto *stream = new Stream;
@@ -104,6 +118,23 @@ int enqueue(void *stream, std::function<void()> work) {
         return INVALID_CONTEXT;
     Guard guard(lock);
     return make_call(stream_of(stream), [work = std::move(work)](Stream &in) { push(in, work); });
+}
+
+int enqueue_download(void *stream, std::function<void()> work) {
+    static auto &last = *new std::shared_ptr<Record>;
+    if (!getenv("EMULATED_GPU_ONE_QUEUE"))
+        return enqueue(stream, std::move(work));
+    if (!has_context())
+        return INVALID_CONTEXT;
+    Guard guard(lock);
+    return make_call(stream_of(stream), [work = std::move(work)](Stream &in) {
+        auto ahead = std::exchange(last, std::make_shared<Record>());
+        push(in, [work, ahead, own = last] {
+            await(ahead);
+            work();
+            finish(own);
+        });
+    });
 }
 
 void wait_for_all_streams() {
@@ -175,11 +206,7 @@ int cuEventRecordWithFlags(void *event, void *stream, unsigned flags) {
     if (own->capture)
         return DRIVER_OK;
     return make_call(stream_of(stream), [=](Stream &in) {
-        push(in, [record = own->latest = std::make_shared<Record>()] {
-            Guard inner(lock);
-            record->is_done = true;
-            record->done.notify_all();
-        });
+        push(in, [record = own->latest = std::make_shared<Record>()] { finish(record); });
     });
 }
 
@@ -203,13 +230,8 @@ int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
     }
     if (capture && !flags && own->latest)
         return CAPTURE_ISOLATION;
-    return make_call(stream_of(stream), [=](Stream &in) {
-        push(in, [record = own->latest] {
-            Guard inner(lock);
-            if (record)
-                record->done.wait(inner, [&] { return record->is_done; });
-        });
-    });
+    return make_call(stream_of(stream),
+                     [=](Stream &in) { push(in, [record = own->latest] { await(record); }); });
 }
 
 int cuStreamGetCaptureInfo_v2(void *stream, int *status, uint64_t *id, void **graph, void *,
