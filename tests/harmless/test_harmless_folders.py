@@ -7,7 +7,11 @@ import signal
 
 from formats import rows
 from harm import MS_RDONLY, WORK, HarmTest, needs_plain_build
-from jobs import BUILD, repeat
+from jobs import BUILD, PATIENCE_S, repeat
+
+# So many that a job which waited 3 s in each abort, or 10 s in each dump, would outlast the test.
+ABORTS = [step for i in range(PATIENCE_S // 2) for step in ("abort", f"init id=again{i}")]
+DUMPS = PATIENCE_S // 5
 
 
 class RingFolder(HarmTest):
@@ -154,7 +158,7 @@ class DumpFolder(HarmTest):
 
     def test_hanging_from_the_start(self):
         self.mount_hanging(self.dump_folder)
-        self.launch(2, [*WORK, "abort"], HANGAR_TIMEOUT="100ms")
+        self.launch(2, [*WORK, *ABORTS, "abort"], HANGAR_TIMEOUT="100ms")
         self.assert_one_warning("does not answer.*hangar dump")
         self.assertEqual(len(self.rings()), 2)
 
@@ -163,14 +167,15 @@ class DumpFolder(HarmTest):
         self.ignore_leaks()
 
         def script(rank):
-            return ["init", f"mark name=ready{rank}", "await name=go", *WORK[1:], "abort", "dump"]
+            last = [*ABORTS, "abort", *repeat(DUMPS, "dump")]
+            return ["init", f"mark name=ready{rank}", "await name=go", *WORK[1:], *last]
 
         self.launch(2, script)
         self.wait_for_mark("ready0")
         self.wait_for_mark("ready1")
         self.mount_hanging(self.dump_folder)
         self.mark("go")
-        self.assert_one_warning("does not answer.*hangar dump", f"3\n{errno.EIO} \n")
+        self.assert_one_warning("does not answer.*hangar dump", "3\n" + f"{errno.EIO} \n" * DUMPS)
         self.assert_rings_can_be_dumped()
 
 
