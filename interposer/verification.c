@@ -45,10 +45,16 @@ static void dump(void) {
     hg_dump_soon(HG_ON_CORRUPTION);
 }
 
+static void note_progress(void) {
+    struct hg_ring *ring = hg_recording();
+    if (ring)
+        HG_STORE(ring->header->process.progress_us, hg_ring_now(ring));
+}
+
 static const char *load(void) {
     static const struct hg_recorder_services services = {
-        hg_settings, describe_call,        comm_being_made,        ledger,
-        dump,        hg_start_thread_with, hg_cupti_ignore_thread, hg_real_dlsym};
+        hg_settings,   describe_call,        comm_being_made,        ledger,       dump,
+        note_progress, hg_start_thread_with, hg_cupti_ignore_thread, hg_real_dlsym};
     const char *own = hg_own_path();
     if (!own)
         return "libhangar.so cannot find its own folder";

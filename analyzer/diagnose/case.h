@@ -89,6 +89,8 @@ void hg_find_corruption(struct hg_case *c);
 
 // Whether verification held up some rank, which then looks late through no fault of its own.
 bool hg_was_slowed_by_verification(const struct hg_job *job);
+// How long verification may be keeping a call waiting at the time of the evidence, or 0.
+uint64_t hg_verification_grace_us(const struct hg_job *job);
 
 // The members that an operation needs and that left evidence: all, or a send's or receive's peer.
 size_t hg_count_needed(const struct hg_wait *wait);

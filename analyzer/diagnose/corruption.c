@@ -1,6 +1,7 @@
 // Reports the wrong results that verification found. They account for no wait, so their holders
 // are not blamed in the way that would hide the cause of a hang.
 #include "describe.h"
+#include "model/lane.h"
 #include "signature.h"
 #include "wrong_result.h"
 
@@ -12,10 +13,53 @@ enum {
 
 typedef __typeof__(((struct hg_finding *)0)->holdings) holding_list;
 
-// Calls that disagree can spoil others that are launched with them.
-static bool is_disputed(const struct hg_case *c, const struct hg_group *group) {
+// Its id and group are 0 if it has left the ring, and the highest if it is yet to be issued.
+static struct hg_op op_at(const struct hg_member *member, enum hg_kind kind, int peer,
+                          uint64_t seq) {
+    struct hg_lane_view view = hg_view_lane(member, kind, peer);
+    const struct hg_op *found = hg_view_op(&view, seq);
+    uint64_t unknown = seq > view.lane.issued ? UINT64_MAX : 0;
+    struct hg_op op = found ? *found : (struct hg_op){.id = unknown, .group = unknown};
+    hg_view_free(&view);
+    return op;
+}
+
+static const struct hg_member *caller_of(const struct hg_finding *finding) {
+    const struct hg_op *op = &finding->op;
+    HG_EACH(member, finding->group->members) {
+        struct hg_op own = op_at(*member, op->kind, op->peer, op->seq);
+        if (own.id == op->id && own.called_us == op->called_us)
+            return *member;
+    }
+    return NULL;
+}
+
+// Calls that disagree can spoil others that are launched with them, so it must be before that
+// launch.
+static bool comes_before(const struct hg_holding *holding, const struct hg_finding *mismatch) {
+    const struct hg_member *holder = holding->member;
+    const struct hg_wrong_result *wrong = holding->wrong;
+    const struct hg_op *op = &mismatch->op;
+    uint64_t origin = mismatch->origin_seq ? HG_MIN(mismatch->origin_seq, op->seq) : op->seq;
+    if (hg_is_collective(op->kind))
+        return wrong->id < op_at(holder, op->kind, -1, origin).group;
+    const struct hg_member *caller = hg_is_p2p(op->kind) ? caller_of(mismatch) : NULL;
+    if (!caller)
+        return false;
+    if (holder != caller && holder->comm->rank == op->peer) {
+        enum hg_kind other_end = op->kind == HG_SEND ? HG_RECV : HG_SEND;
+        return wrong->id < op_at(holder, other_end, caller->comm->rank, origin).group;
+    }
+    uint64_t launch = op_at(caller, op->kind, op->peer, origin).group;
+    if (holder == caller)
+        return wrong->id < launch;
+    return hg_is_collective(wrong->kind) && op_at(caller, wrong->kind, -1, wrong->seq).id < launch;
+}
+
+static bool is_disputed(const struct hg_case *c, const struct hg_holding *holding) {
     HG_EACH(finding, c->report->findings) {
-        if ((*finding)->kind == HG_MISMATCH && (*finding)->group == group)
+        if ((*finding)->kind == HG_MISMATCH && (*finding)->group == holding->member->group &&
+            !comes_before(holding, *finding))
             return true;
     }
     return false;
@@ -48,7 +92,7 @@ static holding_list find_holdings(const struct hg_case *c, hg_ranks *excused) {
             const struct hg_member *member = hg_member_of(rank->evidence, wrong->comm);
             if (!member || member->rank != rank || !member->group)
                 continue;
-            if (is_disputed(c, member->group))
+            if (is_disputed(c, &(struct hg_holding){member, wrong}))
                 *ADD(*excused) = rank->number;
             else if (!first.wrong || wrong->id < first.wrong->id)
                 first = (struct hg_holding){member, wrong};
@@ -113,6 +157,21 @@ static struct hg_verification add_up(const struct hg_job *job) {
 
 bool hg_was_slowed_by_verification(const struct hg_job *job) {
     return add_up(job).waited_us > 0;
+}
+
+// A rank that waits for verification keeps noting progress, for up to a third of its timeout. No
+// alarm is raised that soon, but a dump may be asked for.
+uint64_t hg_verification_grace_us(const struct hg_job *job) {
+    uint64_t grace_us = 0;
+    HG_EACH(evidence, job->processes) {
+        const struct hg_snapshot *own = &(*evidence)->snapshot;
+        bool was_asked = own->trigger == HG_ON_SIGNAL || own->trigger == HG_ON_CALL ||
+                         own->trigger == HG_ON_OUTSIDE;
+        if (own->verification.every && was_asked && own->pending.count &&
+            hg_elapsed(own->process.progress_us, hg_last_seen_us(*evidence)) < HG_SECOND)
+            grace_us = HG_MAX(grace_us, own->process.timeout_us / 2);
+    }
+    return grace_us;
 }
 
 void hg_find_corruption(struct hg_case *c) {

@@ -336,13 +336,14 @@ static void mark_unissued(struct hg_case *c) {
 
 void hg_find_standings(struct hg_case *c) {
     c->standings = NEW(struct hg_standing, c->job->rank_count);
+    uint64_t grace_us = hg_verification_grace_us(c->job);
     HG_EACH_RANK(rank, c->job) {
         if (!rank->evidence)
             continue;
         const struct hg_process *process = hg_process_of(rank);
         *hg_standing_of(c, rank) = (struct hg_standing){
             .last_seen_us = hg_job_time(rank, hg_last_seen_us(rank->evidence)),
-            .patience_us = patience_of(&rank->evidence->snapshot),
+            .patience_us = HG_MAX(patience_of(&rank->evidence->snapshot), grace_us),
             .sees_start = rank->evidence->sees.start && !has_stale_states(rank->evidence) &&
                           process->last_dropped <= process->last_completed};
     }

@@ -25,6 +25,7 @@ struct hg_recorder_services {
     const struct hg_comm *(*comm_being_made)(size_t back, uint32_t *family);
     struct hg_ledger *(*ledger)(void); // NULL while nothing is recorded
     void (*dump)(void);
+    void (*note_progress)(void); // keeps the watchdog from taking a wait for silence
     bool (*start_thread)(const char *name, void *(*body)(void *), void *argument);
     void (*hide_thread_from_cupti)(void);
     void *(*dlsym)(void *library, const char *name);

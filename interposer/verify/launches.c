@@ -145,6 +145,7 @@ static void prepare_part(struct part *part) {
 
 static void before_launch(void) {
     int saved = errno;
+    hg_renew_allowance();
     HG_EACH(part, launch.parts) {
         if (part->number)
             prepare_part(part);
@@ -157,8 +158,8 @@ static void before_launch(void) {
 static ncclResult_t await_launch(const struct part *part, uint64_t deadline_us) {
     ncclResult_t state;
     while ((state = hg_shadow_poll_real(part->shadow, part->real)) == ncclInProgress &&
-           hg_clock_us(CLOCK_MONOTONIC) < deadline_us)
-        hg_sleep_us(20);
+           hg_clock_us(CLOCK_MONOTONIC) < deadline_us && hg_nap_if_allowed(20)) {
+    }
     return state;
 }
 

@@ -39,6 +39,24 @@ void hg_count_wait(uint64_t duration_us) {
     HG_ADD(ledger()->verification.waited_us, duration_us);
 }
 
+static uint64_t owed;
+
+void hg_count_owed(void) {
+    HG_ADD(owed, 1);
+}
+
+void hg_count_paid(void) {
+    uint64_t seen = HG_LOAD(owed);
+    while (seen && !HG_CLAIM(owed, seen, seen - 1)) {
+    }
+    if (!seen)
+        HG_ADD(ledger()->verification.skipped, -1);
+}
+
+void hg_write_off_owed(void) {
+    HG_ADD(ledger()->verification.skipped, HG_SWAP(owed, 0));
+}
+
 // Readers take a record once it has its id.
 static void keep(const struct hg_wrong_result *wrong) {
     struct hg_ledger *own = ledger();

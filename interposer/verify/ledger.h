@@ -7,6 +7,7 @@
 // Each is told once in a process.
 enum hg_excuse {
     HG_NO_SHADOW,
+    HG_NO_DESCRIPTORS,
     HG_CAPTURED,
     HG_NO_ROOM,
     HG_NO_COPY,
@@ -23,6 +24,12 @@ void hg_ledger_open(void);
 
 void hg_count_skipped(void);
 void hg_count_wait(uint64_t duration_us);
+
+// Chosen calls are owed from their launch until their replay. An exit counts them as skipped, which
+// is taken back for those that are still dealt with.
+void hg_count_owed(void);
+void hg_count_paid(void);
+void hg_write_off_owed(void);
 
 // `wrong` has no elements if the result was right. Only the first on a communicator is kept, for
 // which `*reported` stands.

@@ -1,17 +1,35 @@
 #include "patience.h"
 
 #include "system.h"
+#include "verifier.h"
 
 enum {
     NAP_US = 200,
     LIMITS_IN_ALL = 12,
+    ALLOWANCES_IN_A_TIMEOUT = 3,
 };
 
 static uint64_t progress_of_all;
+static _Thread_local uint64_t allowance_ends_us; // 0 until the call's first wait
 
 void hg_note_progress(uint64_t *progress) {
     HG_ADD(*progress, 1);
     HG_ADD(progress_of_all, 1);
+}
+
+void hg_renew_allowance(void) {
+    allowance_ends_us = 0;
+}
+
+bool hg_nap_if_allowed(uint64_t nap_us) {
+    uint64_t now_us = hg_clock_us(CLOCK_MONOTONIC);
+    if (!allowance_ends_us)
+        allowance_ends_us = now_us + hg_recorder->settings()->timeout_us / ALLOWANCES_IN_A_TIMEOUT;
+    if (now_us >= allowance_ends_us)
+        return false;
+    hg_recorder->note_progress();
+    hg_sleep_us(nap_us);
+    return true;
 }
 
 bool hg_wait_patiently(struct hg_patience *patience) {
@@ -25,6 +43,5 @@ bool hg_wait_patiently(struct hg_patience *patience) {
     if (now_us - patience->moved_us >= patience->limit_us ||
         now_us - patience->began_us >= LIMITS_IN_ALL * patience->limit_us)
         return false;
-    hg_sleep_us(NAP_US);
-    return true;
+    return hg_nap_if_allowed(NAP_US);
 }

@@ -16,5 +16,12 @@ struct hg_patience {
 // Advances one shadow's counter.
 void hg_note_progress(uint64_t *progress);
 
-// Sleeps a moment. False, at once, after the limit without progress, or after twelve in all.
+// All the waits within one of the job's calls share an allowance, a third of HANGAR_TIMEOUT. Peers
+// may be waiting for this rank, and neither their watchdogs nor its own must take that for a hang.
+void hg_renew_allowance(void);
+// Sleeps, unless the allowance is used up.
+bool hg_nap_if_allowed(uint64_t nap_us);
+
+// Sleeps a moment. False, at once, after the limit without progress, or after twelve in all, or
+// once the allowance is used up.
 bool hg_wait_patiently(struct hg_patience *patience);

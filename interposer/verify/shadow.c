@@ -1,5 +1,6 @@
 #include "shadow.h"
 
+#include "descriptors.h"
 #include "ledger.h"
 #include "patience.h"
 #include "replay.h"
@@ -19,6 +20,7 @@ struct hg_shadow {
     int references;
     ncclUniqueId id;
     int size, rank; // size is 0 if its parent makes it
+    int reserved;   // the size for which it has descriptors
     struct hg_convoy convoy;
 
     size_t pending; // tasks, and its own forming
@@ -124,8 +126,48 @@ static void hand_over(struct hg_shadow *shadow, ncclComm_t reference) {
     pthread_mutex_unlock(&shadow->lock);
 }
 
+// The id's maker listens until a communicator has formed there, even if of one rank.
+static void dismiss_rendezvous(const struct hg_shadow *shadow) {
+    ncclComm_t alone;
+    if (shadow->rank == 0 && ncclCommInitRank(&alone, 1, shadow->id, 0) == ncclSuccess)
+        ncclCommDestroy(alone);
+}
+
+static void drop_reference(struct hg_shadow *shadow) {
+    pthread_mutex_lock(&shadow->lock);
+    ncclComm_t reference = HG_SWAP(shadow->reference, NULL);
+    HG_STORE(shadow->stopped, true);
+    pthread_mutex_unlock(&shadow->lock);
+    ncclCommDestroy(reference);
+}
+
+// Members differ in their other communicators, so all must hear whether each has room. That takes
+// only a ring's sockets.
+static void claim_descriptors(struct hg_shadow *shadow) {
+    int size = 0;
+    ncclCommCount(shadow->reference, &size);
+    shadow->reserved = hg_descriptors_reserve(size) ? size : 0;
+    uint8_t all_have_room = shadow->reserved > 0;
+    ncclResult_t result = hg_shadow_is_stopped(shadow)
+                              ? ncclSuccess
+                              : ncclAllReduce(&all_have_room, &all_have_room, 1, ncclUint8, ncclMin,
+                                              shadow->reference, NULL);
+    if (result != ncclSuccess)
+        fail(shadow, result);
+    if (shadow->reserved && (all_have_room || result != ncclSuccess))
+        return;
+    hg_excuse(HG_NO_DESCRIPTORS, "a communicator is not verified: a member has too few "
+                                 "descriptors to spare. Raise `ulimit -n`.");
+    drop_reference(shadow);
+    hg_descriptors_release(HG_SWAP(shadow->reserved, 0));
+}
+
 static void form(struct hg_shadow *shadow) {
-    if (shadow->size) {
+    // Merely joining would take one of the id's maker for each rank.
+    if (shadow->size && !hg_descriptors_could_suffice(shadow->size)) {
+        dismiss_rendezvous(shadow);
+        hand_over(shadow, NULL);
+    } else if (shadow->size) {
         ncclResult_t result =
             ncclCommInitRank(&shadow->joining, shadow->size, shadow->id, shadow->rank);
         if (result != ncclSuccess)
@@ -136,6 +178,8 @@ static void form(struct hg_shadow *shadow) {
     while (!shadow->formed)
         pthread_cond_wait(&shadow->changed, &shadow->lock);
     pthread_mutex_unlock(&shadow->lock);
+    if (shadow->reference)
+        claim_descriptors(shadow);
 }
 
 static void make_child(struct hg_shadow *shadow, struct hg_task *task) {
@@ -156,6 +200,16 @@ static void make_child(struct hg_shadow *shadow, struct hg_task *task) {
     hg_shadow_release(task->child);
 }
 
+static void account_for(const struct hg_batch *batch) {
+    HG_EACH(check, batch->checks) {
+        if (check->standing == HG_UNCHOSEN)
+            continue;
+        if (!check->settled)
+            hg_count_skipped();
+        hg_count_paid();
+    }
+}
+
 static void check_batch(struct hg_shadow *shadow, struct hg_batch *batch) {
     hg_batch_await(batch);
     // Only now is it known that no abort has cut these operations short.
@@ -170,10 +224,7 @@ static void check_batch(struct hg_shadow *shadow, struct hg_batch *batch) {
         hg_shadow_stop(shadow);
     if (result != ncclSuccess)
         fail(shadow, result);
-    HG_EACH(check, batch->checks) {
-        if (check->standing != HG_UNCHOSEN && !check->settled)
-            hg_count_skipped();
-    }
+    account_for(batch);
     hg_batch_clear(batch);
 }
 
@@ -220,10 +271,8 @@ static void *serve(void *argument) {
         do_task(shadow, task);
         HG_ADD(finished, 1);
     }
-    pthread_mutex_lock(&shadow->lock);
-    ncclComm_t reference = HG_SWAP(shadow->reference, NULL);
-    pthread_mutex_unlock(&shadow->lock);
-    ncclCommDestroy(reference);
+    drop_reference(shadow);
+    hg_descriptors_release(shadow->reserved);
     unlist(shadow);
     hg_shadow_release(shadow);
     uselocale(LC_GLOBAL_LOCALE);
@@ -269,6 +318,10 @@ struct hg_shadow *hg_shadow_expect(uint32_t number, uint32_t family) {
 }
 
 void hg_shadow_submit(struct hg_shadow *shadow, struct hg_task *task) {
+    HG_EACH(check, task->batch.checks) {
+        if (check->standing != HG_UNCHOSEN)
+            hg_count_owed();
+    }
     pthread_mutex_lock(&shadow->lock);
     bool closed = shadow->closed;
     if (!closed) {
@@ -283,6 +336,7 @@ void hg_shadow_submit(struct hg_shadow *shadow, struct hg_task *task) {
         return;
     // Another thread has aborted it during the call, and its thread may have ended.
     task->batch.lost = task->batch.event;
+    account_for(&task->batch);
     hg_batch_clear(&task->batch);
     if (task->child)
         hand_over(task->child, NULL);
@@ -367,9 +421,13 @@ static bool any_is_busy(bool give_up) {
 }
 
 void hg_drain_all_shadows(void) {
+    static bool is_exiting; // one exit comes here twice
+    if (!HG_SWAP(is_exiting, true))
+        hg_renew_allowance();
     struct hg_patience patience = {HG_PATIENCE_US};
     while (any_is_busy(false) && hg_wait_patiently(&patience)) {
     }
     if (any_is_busy(true))
         tell_of_stall();
+    hg_write_off_owed();
 }

@@ -1,5 +1,6 @@
 #include "verifier.h"
 
+#include "descriptors.h"
 #include "shadow.h"
 
 #include <stdlib.h>
@@ -20,8 +21,10 @@ static void after_fork(void) {
 }
 
 static void take_services(const struct hg_recorder_services *services) {
-    if (!HG_SWAP(hg_recorder, services))
-        pthread_atfork(NULL, NULL, after_fork);
+    if (HG_SWAP(hg_recorder, services))
+        return;
+    pthread_atfork(NULL, NULL, after_fork);
+    hg_descriptors_note_limit();
 }
 
 static void wrap(struct hg_backend *backend) {

@@ -2,6 +2,7 @@
 // waits for its shadow to form, so grouped and non-blocking ones need no care of their own.
 #include "launches.h"
 #include "ledger.h"
+#include "patience.h"
 #include "scalars.h"
 #include "unique_id.h"
 #include "verifier.h"
@@ -104,6 +105,11 @@ static ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t *child
                          &(struct hg_task){.is_split = true, .color = color, .key = key}, NULL);
 }
 
+static void interrupt(const struct hg_shadow *shadow) {
+    hg_renew_allowance();
+    hg_shadow_interrupt(shadow);
+}
+
 // A shrink is recorded on its child, whose record names the parent.
 static ncclResult_t shrink(ncclComm_t comm, int *excluded, int excluded_count, ncclComm_t *child,
                            ncclConfig_t *config, int flags) {
@@ -112,7 +118,7 @@ static ncclResult_t shrink(ncclComm_t comm, int *excluded, int excluded_count, n
                                    ? hg_shadow_find(call.comm->parent)
                                    : NULL;
     if (parent && (flags & NCCL_SHRINK_ABORT))
-        hg_shadow_interrupt(parent);
+        interrupt(parent);
     ncclResult_t result =
         HG_REAL(ncclCommShrink, comm, excluded, excluded_count, child, config, flags);
     return after_fission(result, parent,
@@ -136,6 +142,8 @@ static ncclResult_t after_end(ncclResult_t result, struct hg_shadow *shadow) {
 
 static struct hg_shadow *before_end(ncclComm_t comm, bool aborts) {
     struct hg_shadow *shadow = current_shadow();
+    if (shadow)
+        hg_renew_allowance();
     if (shadow && aborts)
         hg_shadow_interrupt(shadow);
     if (hg_is_for_us())
@@ -156,7 +164,7 @@ static ncclResult_t abort_comm(ncclComm_t comm) {
 static ncclResult_t revoke_comm(ncclComm_t comm, int flags) {
     struct hg_shadow *shadow = current_shadow();
     if (shadow)
-        hg_shadow_interrupt(shadow);
+        interrupt(shadow);
     hg_shadow_release(shadow);
     return HG_REAL(ncclCommRevoke, comm, flags);
 }

@@ -15,7 +15,8 @@ hangar_c_test(verify_rounding
 target_include_directories(test_verify_rounding PRIVATE ${PROJECT_SOURCE_DIR}/interposer/verify
                            ${PROJECT_SOURCE_DIR}/kernels)
 
-foreach(name verify_results verify_lifecycle verify_reports verify_emulated verify_on_gpu)
+foreach(name verify_results verify_lifecycle verify_limits verify_reports verify_emulated
+             verify_on_gpu)
   hangar_python_test(${name})
 endforeach()
 set_tests_properties(verify_on_gpu PROPERTIES RUN_SERIAL ON LABELS gpu)

@@ -8,6 +8,11 @@ from ctypes.util import find_library
 from jobs import PRELOAD, SANITIZER, TIMEOUT_S, repeat, thread
 from verified import VERIFIED_RANK, VerifyTest, flip, group
 
+# What each of three ranks calls, and which of them has a wrong result beside that.
+ODD_COLLECTIVE = [["call"], ["call of=int32"], ["call"]]
+ODD_MESSAGE = [["call op=Send peer=1"], ["call op=Recv peer=0 of=int32"], []]
+DISPUTES = [(ODD_COLLECTIVE, 2), *((ODD_MESSAGE, holder) for holder in range(3))]
+
 
 class Creation(VerifyTest):
     def test_every_kind_of_init(self):
@@ -147,6 +152,27 @@ class Invisibility(VerifyTest):
         self.run_job(3, script, HANGAR_STRICT=0)
         self.assertEqual(self.counts("wrong"), [0, 0, 0])
         self.assert_verdict("mismatch", [1])
+
+    def assert_findings(self, *kinds: str) -> dict:
+        report = self.analyze()
+        self.assertEqual(tuple(finding["kind"] for finding in report["findings"]), kinds, report)
+        return report
+
+    def test_a_later_mismatch_excuses_no_corruption(self):
+        for last, holder in DISPUTES:
+            with self.subTest(last[1][0], holder=holder):
+                scripts = [["init", *repeat(5, "call"), *last[rank]] for rank in range(3)]
+                self.run_job(3, scripts.__getitem__, FLIP=flip(holder, call=5), HANGAR_STRICT=0)
+                report = self.assert_findings("corruption", "mismatch")
+                self.assertEqual(report["findings"][0]["culprits"], [holder])
+
+    def test_a_mismatch_excuses_what_was_launched_with_it(self):
+        for last, holder in DISPUTES:
+            with self.subTest(last[1][0], holder=holder):
+                scripts = [["init", "call", *group("call", *last[rank])] for rank in range(3)]
+                self.run_job(3, scripts.__getitem__, FLIP=flip(holder, call=2), HANGAR_STRICT=0)
+                notes = self.assert_findings("mismatch")["notes"]
+                self.assertIn(f"The mismatch may explain wrong results on rank {holder}.", notes)
 
 
 class OurFailures(VerifyTest):
