@@ -29,15 +29,21 @@ def skips(case: ElementTree.Element | None) -> list[str]:
     return parts or (["it was skipped"] if case.get("status") in ("notrun", "disabled") else [])
 
 
+def is_excused(skip: str, excuses: tuple[str, ...]) -> bool:
+    quoted_reason = skip.partition("... skipped ")[2]
+    return quoted_reason[1:].startswith(excuses)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("results", help="CTest's JUnit file")
     parser.add_argument("folders", nargs="+", help="of tests/")
     parser.add_argument("--without", nargs="+", default=[], help="programs that CI does not have")
+    parser.add_argument("--excuse", nargs="+", default=[], help="how an accepted reason begins")
     arguments = parser.parse_args()
     required = arguments.folders
-    excuses = tuple(f"skipped '{program} is not installed'" for program in arguments.without)
+    excuses = (*arguments.excuse, *(f"{program} is not installed" for program in arguments.without))
     folders = folders_of_tests(arguments.build)
     cases = {
         case.get("name"): case for case in ElementTree.parse(arguments.results).iter("testcase")
@@ -47,7 +53,7 @@ def main() -> int:
     ]
     for name, folder in folders.items():
         if folder in required:
-            unexcused = [skip for skip in skips(cases.get(name)) if not skip.endswith(excuses)]
+            unexcused = [skip for skip in skips(cases.get(name)) if not is_excused(skip, excuses)]
             faults += [f"tests/{folder}, {name}: {skip}" for skip in unexcused]
     for fault in faults:
         print(f"CI must run {fault}", file=sys.stderr)

@@ -12,6 +12,7 @@ SUITES = {
     "whole": "def test(self): pass",
     "partial": "def test(self): pass\n def test_more(self): self.skipTest('no browser')",
     "excused": "def test(self): self.skipTest('ray is not installed')",
+    "reasoned": 'def test(self): pass\n def test_more(self): self.skipTest("can\'t fly: no wings")',
     "half_excused": "def test(self): self.skipTest('ray is not installed')\n"
     " def test_more(self): self.skipTest('xray is not installed')",
 }
@@ -42,11 +43,13 @@ class Skips(unittest.TestCase):
             ("whole", ""),
             ("partial", "no browser"),
             ("excused", ""),
+            ("reasoned", ""),
             ("half_excused", "xray is not installed"),
             ("skipped", "it was skipped"),
             ("absent", "it has no test"),
         ):
             check = [sys.executable, CHECK, build, results, folder, "--without", "ray"]
+            check += ["--excuse", "can't fly", "browser"]
             result = subprocess.run(check, text=True, capture_output=True)
             self.assertEqual(result.returncode, bool(complaint), result.stderr)
             self.assertIn(complaint, result.stderr)

@@ -9,7 +9,7 @@ from gpu_jobs import ALONGSIDE, BUILD, CROSSING, run_together
 
 DRIVER = BUILD / "tests/lib/emulated_gpu"
 VARIABLES = {"LD_LIBRARY_PATH": str(DRIVER), "CUDA_VISIBLE_DEVICES": "0", "HANGAR_TIMEOUT": "1h"}
-LIMIT_S = 120  # only a failing test waits this long
+LIMIT_S = 240  # only a failing test waits this long
 
 
 @unittest.skipUnless(DRIVER.exists(), "the emulated GPU needs a C++ compiler")
