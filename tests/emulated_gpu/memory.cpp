@@ -100,7 +100,10 @@ int cuMemFree_v2(void *address) {
     return forget(address, true);
 }
 
+// CUDA does not promise that this waits for no kernel.
 int cuMemHostRegister_v2(void *memory, size_t bytes, unsigned) {
+    if (getenv("EMULATED_GPU_PINNING_WAITS"))
+        wait_for_all_streams();
     return has_context() ? remember(memory, {bytes, DRIVER_MEMORY_HOST, -1}) : INVALID_CONTEXT;
 }
 

@@ -5,11 +5,21 @@ import unittest
 from pathlib import Path
 
 import gpu_jobs
-from gpu_jobs import ALONGSIDE, BUILD, CROSSING, run_together
+from gpu_jobs import ALONGSIDE, BUILD, CROSSING, SETTLE, START, Plan, ahead_of_peer, run_together
 
 DRIVER = BUILD / "tests/lib/emulated_gpu"
 VARIABLES = {"LD_LIBRARY_PATH": str(DRIVER), "CUDA_VISIBLE_DEVICES": "0", "HANGAR_TIMEOUT": "1h"}
 LIMIT_S = 240  # only a failing test waits this long
+
+
+def large_message(rank: int) -> list:
+    """Its receiver has no input, and more to pin for the output than one slab."""
+    call = f"call op={'Send' if rank else 'Recv'} peer={1 - rank} count=4500000 at=0"
+    return [*START, *ahead_of_peer(rank, [call]), *SETTLE, "destroy"]
+
+
+PLANS = ALONGSIDE | CROSSING
+PLANS["pinning"] = Plan(2, large_message, variables={"EMULATED_GPU_PINNING_WAITS": "1"})
 
 
 @unittest.skipUnless(DRIVER.exists(), "the emulated GPU needs a C++ compiler")
@@ -19,6 +29,9 @@ class Emulated(gpu_jobs.Expectations, unittest.TestCase):
     def ended_job(self, name: str) -> gpu_jobs.Job:
         scratch = tempfile.TemporaryDirectory(prefix="hangar-test-")
         self.addCleanup(scratch.cleanup)
-        plans = {name: (ALONGSIDE | CROSSING)[name]}
+        plans = {name: PLANS[name]}
         queues = {"EMULATED_GPU_ONE_QUEUE": "1"} if name in CROSSING else {}
         return run_together(Path(scratch.name), plans, VARIABLES | queues, LIMIT_S)[name]
+
+    def test_memory_is_pinned_before_the_launch(self):
+        self.assertEqual(self.healthy_counts("pinning"), [(1, 0), (0, 0)], self.story)
