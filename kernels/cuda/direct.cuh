@@ -11,19 +11,21 @@ struct DirectTables {
     char *targets[GPU_MAX_DOMAIN];
 };
 
-// If one rank has aborted, the others have lost it.
+// If one rank has aborted, the others have lost it. Reads of host memory are slow and queue up, so
+// a block makes only one unless that has happened.
 INLINE bool may_all_start(const gpu_call &call, const gpu_share *shares) {
-    bool ok = true;
+    if (barrier_all(threadIdx.x != 0 || !load_relaxed(&shares[0].rank->status->any_abandoned)))
+        return true;
+    load_acquire(&shares[0].rank->status->any_abandoned); // it is set last
     for_own_peers({0, call.size}, -1, [&](int rank) {
         if (!load_relaxed(&shares[rank].rank->status->abandoned))
             return;
-        ok = false;
         for (int other = 0; other < call.size; other++)
             if (!load_relaxed(&shares[other].rank->status->abandoned))
                 stop_without_peer({shares[other].rank, &call.signature, nullptr, rank},
                                   GPU_FAULT_LOST_PEER);
     });
-    return barrier_all(ok);
+    return false;
 }
 
 // The grid has a row for each receiving rank, but only one for an all-reduce.

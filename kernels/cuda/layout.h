@@ -67,6 +67,7 @@ enum gpu_fault {
 struct gpu_status {
     uint64_t stop;           // ends every wait
     uint64_t abandoned;      // a kernel that starts now touches no buffer
+    uint64_t any_abandoned;  // rank 0's: whether a rank of its context has that set
     uint64_t doomed_number;  // ends the waits of `doomed` and of the calls behind it
     struct signature doomed; // a call that the host has found to be in dispute
     uint64_t fault;

@@ -18,6 +18,7 @@ struct pair {
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct crew *registry;
+static uint64_t crews_made;
 
 static struct crew *create(const struct gpu *gpu) {
     size_t size = gpu->topology.crew_size;
@@ -28,11 +29,8 @@ static struct crew *create(const struct gpu *gpu) {
         free(pairs);
         return NULL;
     }
-    *crew = (struct crew){registry,
-                          gpu->context,
-                          gpu->proxy->mesh.gate.ticket,
-                          .size = (int)size,
-                          .patience_us = MEETING_MOST_PATIENCE_US,
+    *crew = (struct crew){registry,      gpu->context,      gpu->proxy->mesh.gate.ticket,
+                          ++crews_made,  .size = (int)size, .patience_us = MEETING_MOST_PATIENCE_US,
                           .pairs = pairs};
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -51,6 +49,7 @@ ncclResult_t crew_join(struct gpu *gpu) {
     gpu->crew = crew = crew ? crew : create(gpu);
     if (crew) {
         crew->references++;
+        gpu->crew_id = crew->id;
         pthread_mutex_lock(&crew->lock);
         crew->ranks[gpu->topology.crew_seat] = gpu->rank;
         crew->members[gpu->topology.crew_seat] = gpu;

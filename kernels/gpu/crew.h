@@ -9,6 +9,7 @@ struct crew {
     struct crew *next;
     const struct gpu_context *context;
     struct wire_ticket ticket;
+    uint64_t id;
     int references;
     int size;
     int ranks[GPU_MAX_DOMAIN];

@@ -25,7 +25,8 @@ struct gpu {
     uint64_t *gone;
 
     struct crew *crew;
-    uint64_t collectives; // numbered here when the crew is the whole communicator, too
+    _Atomic uint64_t crew_id; // still valid when the crew is gone
+    uint64_t collectives;     // numbered here when the crew is the whole communicator, too
 
     // Events. Launches use the same pipes, so each waits for the one before, whatever its stream.
     void *latest, *latest_in_capture, *handoff;

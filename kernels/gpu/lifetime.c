@@ -90,12 +90,17 @@ void gpu_retire(struct gpu *gpu, bool may_wait) {
     }
 }
 
-// A kernel that serves the whole communicator counts as rank 0's.
-static bool may_be_written(const struct gpu *own) {
-    bool busy = is_running(own);
+// A kernel that serves the whole communicator counts as rank 0's. Needs the lock.
+static const struct gpu *rank_0_beside(const struct gpu *own) {
+    for (struct gpu *gpu = all; gpu && own->crew->size == own->size; gpu = gpu->next)
+        if (gpu->rank == 0 && gpu->crew_id == own->crew_id)
+            return gpu;
+    return own;
+}
+
+static bool may_be_written(const struct gpu *gpu) {
     pthread_mutex_lock(&lock);
-    for (struct gpu *gpu = all; gpu && !busy && own->crew->size == own->size; gpu = gpu->next)
-        busy = gpu->rank == 0 && gpu->crew == own->crew && is_running(gpu);
+    bool busy = is_running(gpu) || is_running(rank_0_beside(gpu));
     pthread_mutex_unlock(&lock);
     return busy;
 }
@@ -103,7 +108,10 @@ static bool may_be_written(const struct gpu *own) {
 // One that has not started may be behind work that never ends, hence the limit.
 void gpu_abandon(struct gpu *gpu) {
     __atomic_store_n(&gpu->status->abandoned, true, __ATOMIC_RELAXED);
-    __atomic_store_n(&gpu->status->stop, true, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&gpu->status->stop, true, __ATOMIC_RELAXED);
+    pthread_mutex_lock(&lock);
+    __atomic_store_n(&rank_0_beside(gpu)->status->any_abandoned, true, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&lock);
     struct context_visit visit;
     if (!enter_if_alive(gpu->context, &visit))
         return;

@@ -3,7 +3,7 @@
 #include "support/system.h"
 
 enum {
-    DIRECT_BLOCKS_PER_MULTIPROCESSOR = 16
+    DIRECT_BLOCKS_PER_MULTIPROCESSOR = 2
 };
 
 static bool fits_packets(const struct gpu *gpu, enum function function, size_t bytes) {

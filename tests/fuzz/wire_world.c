@@ -89,6 +89,8 @@ static struct signature take_signature(void) {
     call.function = world_take(1);
     call.type = world_take(1);
     call.reduction = world_take(1);
+    call.on_gpu = call.reduction >> 7;
+    call.reduction &= 0x7f;
     return call;
 }
 

@@ -45,7 +45,9 @@ void graphs(struct team *team) {
     issue_step(team, scaled);
     EACH_MEMBER(team)
         if (owns_stream(team, member))
-            executables[member - team->members] = member_end_capture(member);
+            OK(cuda.cuStreamEndCapture(member->stream, &executables[member - team->members]));
+    for (int i = 0; i < team->count; i++)
+        executables[i] = executables[i] ? graph_instantiate(executables[i]) : NULL;
     team_barrier();
 
     for (int turn = 0; turn < 5; turn++) {

@@ -72,12 +72,17 @@ void member_read(const struct member *member, size_t offset, void *bytes, size_t
     copy(member, bytes, member->memory + offset, length);
 }
 
-void *member_end_capture(const struct member *member) {
-    void *graph, *executable;
-    OK(cuda.cuStreamEndCapture(member->stream, &graph));
+void *graph_instantiate(void *graph) {
+    void *executable;
     OK(cuda.cuGraphInstantiateWithFlags(&executable, graph, 0));
     OK(cuda.cuGraphDestroy(graph));
     return executable;
+}
+
+void *member_end_capture(const struct member *member) {
+    void *graph;
+    OK(cuda.cuStreamEndCapture(member->stream, &graph));
+    return graph_instantiate(graph);
 }
 
 void team_connect(struct team *team) {

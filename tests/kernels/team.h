@@ -74,3 +74,5 @@ bool member_enter(const struct member *member);
 void member_write(const struct member *member, size_t offset, const void *bytes, size_t length);
 void member_read(const struct member *member, size_t offset, void *bytes, size_t length);
 void *member_end_capture(const struct member *member);
+// Takes over the graph. The thread must have no capture open.
+void *graph_instantiate(void *graph);
