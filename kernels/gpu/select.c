@@ -3,7 +3,7 @@
 #include "support/system.h"
 
 enum {
-    DIRECT_BLOCKS_PER_MULTIPROCESSOR = 2
+    DIRECT_BLOCKS_PER_MULTIPROCESSOR = 2 // as many as fit, since each begins with a slow read
 };
 
 static bool fits_packets(const struct gpu *gpu, enum function function, size_t bytes) {

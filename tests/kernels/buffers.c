@@ -59,3 +59,15 @@ void wrong_device(struct team *team) {
     expect_refusal(sum(team->members, memory, memory, COUNT),
                    "is on GPU 1, but the communicator is on GPU 0");
 }
+
+// Wrong on purpose, to show that a memory checker sees these kernels. For teams of one.
+void replay_after_free(struct team *team) {
+    struct member *member = team->members;
+    fill_with_rank(team, COUNT);
+    OK(cuda.cuStreamBeginCapture_v2(member->stream, CAPTURE_MODE_THREAD_LOCAL));
+    sum_in_place(team, COUNT);
+    void *executable = member_end_capture(member);
+    OK(ncclMemFree(member->memory));
+    OK(cuda.cuGraphLaunch(executable, member->stream));
+    team_synchronize(team);
+}

@@ -28,6 +28,7 @@
     X(stall)                                                                                       \
     /* buffers.c */                                                                                \
     X(bad_buffers)                                                                                 \
+    X(replay_after_free)                                                                           \
     X(wrong_device)                                                                                \
     /* endings.c */                                                                                \
     X(abort_before_start)                                                                          \

@@ -51,6 +51,11 @@ class Sanitizer(Real, suites.Jobs):
         for output in self.assert_pass(*jobs, wrapper=wrapper):
             self.assertRegex(output, r"SUMMARY: 0 (errors|hazards)")
 
+    def test_it_sees_the_kernels_of_forked_ranks(self):
+        _, output = self.outcome("1,1 replay_after_free", "compute-sanitizer")
+        self.assertIn("Invalid __global__ read", output)
+        self.assertIn("reference_packets", output)
+
     def test_memory(self):
         self.assert_clean(
             "memcheck",
