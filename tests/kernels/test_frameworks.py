@@ -86,7 +86,8 @@ class PyTorch(Programs):
 @unittest.skipUnless(has_gpu() and NCCL_TESTS, "needs an NVIDIA GPU, and NCCL_TESTS to be set")
 class NcclTests(Programs):
     REDUCING = "all_reduce", "reduce", "reduce_scatter"
-    COPYING = "all_gather", "alltoall", "broadcast", "gather", "hypercube", "scatter", "sendrecv"
+    COPYING = "all_gather", "alltoall", "alltoallv", "broadcast", "gather", "scatter"
+    COPYING += "hypercube", "sendrecv"
 
     def check(self, job):
         ranks, name, options = job
