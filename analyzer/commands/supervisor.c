@@ -82,18 +82,38 @@ static void look(struct hg_supervisor *s) {
     hg_post_notice(&s->place.floor, &s->analysis.job);
 }
 
+// What is said of it is not forgotten when a stall ends.
+static bool note_corruption(struct hg_supervisor *s) {
+    uint64_t gist = 0, *told = &s->place.floor.notice.corrupted;
+    HG_EACH(finding, s->analysis.report.findings) {
+        const hg_ranks *ranks = &(*finding)->culprits;
+        if ((*finding)->kind == HG_CORRUPTION)
+            gist = hg_hash_bytes(gist + 1, ranks->items, ranks->count * sizeof(int));
+    }
+    if (!gist || gist == *told)
+        return false;
+    *told = gist;
+    hg_post_notice(&s->place.floor, &s->analysis.job);
+    return true;
+}
+
+static enum hg_verdict verdict_on_stall(const struct hg_supervisor *s) {
+    const struct hg_report *report = &s->analysis.report;
+    return report->verdict == HG_CORRUPTION ? hg_verdict_beside_corruption(report)
+                                            : report->verdict;
+}
+
 static const struct hg_report *if_news(struct hg_supervisor *s) {
     const struct hg_report *report = &s->analysis.report;
+    bool is_newly_corrupt = note_corruption(s);
     uint64_t *said = s->place.floor.notice.said;
-    uint64_t gist = hg_hash_bytes(report->verdict + 1, report->culprits.items,
+    uint64_t gist = hg_hash_bytes(verdict_on_stall(s) + 1, report->culprits.items,
                                   report->culprits.count * sizeof(int));
-    if (report->verdict == HG_CORRUPTION) // which would otherwise hide a later hang of those ranks
-        gist = hg_mix(gist, report->findings.count);
-    bool known = report->verdict == HG_HEALTHY;
+    bool known = verdict_on_stall(s) == HG_HEALTHY;
     for (int i = 0; i < HG_VERDICTS_KEPT; i++)
         known |= said[i] == gist;
     if (known)
-        return NULL;
+        return is_newly_corrupt ? report : NULL;
     memmove(said + 1, said, (HG_VERDICTS_KEPT - 1) * sizeof *said);
     said[0] = gist;
     s->told_completed_us = s->outlook.completed_us;
@@ -125,7 +145,7 @@ static void end_stall(struct hg_supervisor *s, bool recovered) {
 
 // Whether a later dump of the same stall could say more, as waits grow older.
 static bool is_unsettled(const struct hg_supervisor *s) {
-    enum hg_verdict verdict = s->analysis.report.verdict;
+    enum hg_verdict verdict = verdict_on_stall(s);
     return hg_speaks(&s->place) && (!s->diagnosed || verdict == HG_INCONCLUSIVE ||
                                     (verdict >= HG_STRAGGLER && !s->local.silent));
 }
@@ -297,7 +317,7 @@ static const struct hg_report *tell_of_corruption(struct hg_supervisor *s) {
     look(s);
     bool sound =
         s->diagnosed && s->analysis.report.verdict == HG_CORRUPTION && !s->outlook.from_silence;
-    const struct hg_report *report = sound ? if_news(s) : NULL;
+    const struct hg_report *report = sound && note_corruption(s) ? &s->analysis.report : NULL;
     if (sound)
         s->corruption_us = 0;
     if (!s->stalled_us)

@@ -97,23 +97,25 @@ static bool are_in_step(const struct hg_flight *a, const struct hg_flight *b) {
     return compared;
 }
 
-// Whether all of the later one comes after the earlier, and yet it has got less far.
-static bool has_started_over(const struct hg_flight *earlier, const struct hg_flight *later) {
+// Whether all of the later one comes after the earlier, and yet it has got less far. One that has
+// only finished less may instead lag, on a clock that is ahead, so that counts only if most do.
+static bool has_started_over(const struct hg_flight *earlier, const struct hg_flight *later,
+                             bool most_are_later) {
     if (!hg_leaves_time_to_restart(earlier->last_us, later->first_us))
         return false;
     HG_EACH(before, earlier->groups) {
         const struct hg_flight_group *after = counterpart(before, later);
-        if (after &&
-            before->proven > (after->finished ? after->finished
-                                              : hg_flight_comm(later, after)->collectives.issued))
+        if (after && (before->proven > hg_flight_comm(later, after)->collectives.issued ||
+                      (most_are_later && after->finished && before->proven > after->finished)))
             return true;
     }
     return false;
 }
 
 // Peers stop within a timeout of each other, since one of them would give up by then.
-static bool is_later_run(const struct hg_flight *earlier, const struct hg_flight *later) {
-    if (has_started_over(earlier, later))
+static bool is_later_run(const struct hg_flight *earlier, const struct hg_flight *later,
+                         bool most_are_later) {
+    if (has_started_over(earlier, later, most_are_later))
         return true;
     uint64_t timeout_us = HG_MAX(earlier->timeout_us, later->timeout_us);
     return later->last_us - earlier->last_us > timeout_us + TIMEOUT_SLACK_US &&
@@ -136,7 +138,8 @@ static size_t end_of_run(const hg_flights *flights, size_t first) {
     size_t end = first;
     for (; end < flights->count; end++) {
         const struct hg_flight *flight = flights->items[end];
-        if (end > first && is_later_run(flights->items[end - 1], flight))
+        bool most_are_later = flights->count - end > end - first;
+        if (end > first && is_later_run(flights->items[end - 1], flight, most_are_later))
             break;
         struct hg_flight **twin = hg_map_get(&places, (uint32_t)flight->rank);
         if (twin && !is_same_process(*twin, flight) && !ran_together(*twin, flight)) {

@@ -21,9 +21,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char *base;
 static HG_ARRAY(struct piece) taken; // by start
 
-static pthread_mutex_t pinning_lock = PTHREAD_MUTEX_INITIALIZER;
-static size_t pinned;
-
 static size_t capacity(void) {
     return hg_recorder->settings()->verify_memory;
 }
@@ -68,18 +65,22 @@ void hg_arena_release(void *memory) {
     pthread_mutex_unlock(&lock);
 }
 
+// The driver is asked each time, because a pinning ends with the context that made it.
+static int pin_slab(size_t start) {
+    unsigned type = 0;
+    hg_cuda()->cuPointerGetAttribute(&type, CU_POINTER_MEMORY_TYPE, (uintptr_t)base + start);
+    if (type == CU_MEMORY_OF_HOST)
+        return CU_OK;
+    size_t size = HG_MIN((size_t)SLAB, capacity() - start);
+    int status = hg_cuda()->cuMemHostRegister_v2(base + start, size, CU_REGISTER_PORTABLE);
+    return status == CU_ALREADY_REGISTERED ? CU_OK : status;
+}
+
 int hg_arena_pin(const void *memory, size_t size) {
-    size_t end = (size_t)((const char *)memory - base) + size;
+    size_t start = (size_t)((const char *)memory - base);
     int status = CU_OK;
-    if (end <= HG_LOAD(pinned)) // without waiting for a thread that pins more
-        return status;
-    pthread_mutex_lock(&pinning_lock);
-    while (pinned < end && status == CU_OK) {
-        size_t slab = HG_MIN((size_t)SLAB, capacity() - pinned);
-        status = hg_cuda()->cuMemHostRegister_v2(base + pinned, slab, CU_REGISTER_PORTABLE);
-        HG_ADD(pinned, status == CU_OK ? slab : 0);
-    }
-    pthread_mutex_unlock(&pinning_lock);
+    for (size_t slab = start / SLAB * SLAB; slab < start + size && status == CU_OK; slab += SLAB)
+        status = pin_slab(slab);
     return status;
 }
 

@@ -25,3 +25,6 @@ bool hg_nap_if_allowed(uint64_t nap_us);
 // Sleeps a moment. False, at once, after the limit without progress, or after twelve in all, or
 // once the allowance is used up.
 bool hg_wait_patiently(struct hg_patience *patience);
+// The same with an allowance of the process's, since an exit may come from a signal handler, and a
+// thread's first use of its variables in this library calls malloc.
+bool hg_wait_to_exit(struct hg_patience *patience);

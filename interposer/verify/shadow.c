@@ -421,11 +421,8 @@ static bool any_is_busy(bool give_up) {
 }
 
 void hg_drain_all_shadows(void) {
-    static bool is_exiting; // one exit comes here twice
-    if (!HG_SWAP(is_exiting, true))
-        hg_renew_allowance();
     struct hg_patience patience = {HG_PATIENCE_US};
-    while (any_is_busy(false) && hg_wait_patiently(&patience)) {
+    while (any_is_busy(false) && hg_wait_to_exit(&patience)) {
     }
     if (any_is_busy(true))
         tell_of_stall();

@@ -111,6 +111,14 @@ int cuMemHostUnregister(void *memory) {
     return forget(memory, true);
 }
 
+// Of all that a reset ends, only pinning is emulated.
+EXPORT int cuDevicePrimaryCtxReset_v2(int) {
+    std::lock_guard<std::mutex> guard(lock);
+    for (auto at = mappings.begin(); at != mappings.end();)
+        at = at->second.type == DRIVER_MEMORY_HOST ? mappings.erase(at) : std::next(at);
+    return DRIVER_OK;
+}
+
 int cuMemHostGetDevicePointer_v2(void **address, void *memory, unsigned) {
     *address = memory;
     return DRIVER_OK;

@@ -177,6 +177,22 @@ class FlightRecorder(EvidenceTest):
                 old.save(self.folder)
                 self.assert_verdict("missing", [2], new.save(self.folder, without=[2]))
 
+    def test_a_rank_that_lags_on_a_clock_that_is_ahead_is_no_new_run(self):
+        for seconds in 15, 7200:
+            with self.subTest(seconds):
+                job = FlightJob(4)
+                for _ in range(10):
+                    job.collective()
+                job.collective(0, "completed", without=[0])
+                job.collective(0, "started", only=[0])
+                job.collective(0, "started", without=[2])
+                for entry in job.entries[0]:
+                    for key in entry:
+                        if key.startswith("time_") and entry[key]:
+                            entry[key] += seconds * SECOND_NS
+                report = self.assert_verdict("host_stall", [2], job.save(self.folder))
+                self.assertEqual(report["attempts"], 1)
+
 
 class Ras(EvidenceTest):
     def json_report(self, name, fault, day):

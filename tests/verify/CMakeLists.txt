@@ -4,6 +4,9 @@ add_executable(verified_rank workload.c)
 target_link_libraries(verified_rank PRIVATE script_objects verify_test_memory hangar_trace
                       hangar_reference)
 
+add_executable(exit_without_malloc exit_without_malloc.c)
+target_link_libraries(exit_without_malloc PRIVATE hangar_reference Threads::Threads)
+
 add_library(flipping_backend MODULE flipping_backend.c)
 target_link_libraries(flipping_backend PRIVATE verify_test_memory hangar_trace hangar_reference
                       ${CMAKE_DL_LIBS})

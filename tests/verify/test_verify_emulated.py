@@ -18,7 +18,14 @@ def large_message(rank: int) -> list:
     return [*START, *ahead_of_peer(rank, [call]), *SETTLE, "destroy"]
 
 
+def after_reset(rank: int) -> list:
+    """Rank 0 could not run ahead if its copies went to memory that is no longer pinned."""
+    before = [*START, "call", *SETTLE, "destroy", "reset_gpu", "init id=other"]
+    return [*before, *gpu_jobs.ahead_of_peer(rank, ["call stale=1"]), *SETTLE, "destroy"]
+
+
 PLANS = ALONGSIDE | CROSSING
+PLANS["reset"] = Plan(2, after_reset)
 PLANS["pinning"] = Plan(2, large_message, variables={"EMULATED_GPU_PINNING_WAITS": "1"})
 
 
@@ -32,6 +39,9 @@ class Emulated(gpu_jobs.Expectations, unittest.TestCase):
         plans = {name: PLANS[name]}
         queues = {"EMULATED_GPU_ONE_QUEUE": "1"} if name in CROSSING else {}
         return run_together(Path(scratch.name), plans, VARIABLES | queues, LIMIT_S)[name]
+
+    def test_memory_is_pinned_again_after_a_reset(self):
+        self.assertEqual(self.healthy_counts("reset"), [(2, 0)] * 2, self.story)
 
     def test_memory_is_pinned_before_the_launch(self):
         self.assertEqual(self.healthy_counts("pinning"), [(1, 0), (0, 0)], self.story)

@@ -58,6 +58,10 @@ class Creation(VerifyTest):
                 self.assertEqual(self.counts("compared"), [3, 1, 3])
                 self.assert_caught(2, "AllReduce", 2)
 
+    @unittest.skipIf(SANITIZER, "the sanitizer has its own malloc")
+    def test_an_exit_from_a_signal_handler_needs_no_malloc(self):
+        self.wait_for_success(self.start_rank(0, 1, VERIFIED_RANK.with_name("exit_without_malloc")))
+
     def test_a_forked_worker_leaves_at_once(self):
         # A leak checker would miss the threads that the worker has lost.
         fork = f"fork at_once={int(bool(SANITIZER))}"

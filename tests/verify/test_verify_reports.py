@@ -7,6 +7,7 @@ from jobs import HANGAR, repeat
 from verified import VERIFIED_RANK, VerifyTest, flip
 
 SCRIPT = ["init", *repeat(6, "call count=1000")]
+BUSY = ["call", "sleep ms=100"]
 ELEMENT = r"element 7 is \S+ \(0x[0-9a-f]{8}\), not [\d.]+ within \S+"
 # Rank 1 gets a wrong result from its second call.
 LAUNCHER = """
@@ -69,6 +70,14 @@ class Run(VerifyTest):
         self.assertEqual(run.errors.count("FAULT"), 1)
         report = json.loads((self.folder / "report").read_text())
         self.assertEqual((report["verdict"], report["culprits"]), ("corruption", [1]))
+
+    def test_it_is_not_told_again_after_each_pause(self):
+        script = [*SCRIPT, "await name=told", *repeat(2, "sleep ms=3500", *repeat(8, *BUSY))]
+        run = self.start_run("--verify", "--timeout", "1", script=script)
+        self.wait_until(lambda: "FAULT" in run.errors, "the verdict")
+        self.mark("told")
+        self.wait_for_success(run)
+        self.assertEqual(run.errors.count("FAULT"), 1, run.errors)
 
     def test_the_flag_only_sets_the_variable(self):
         for flag, value in ("--verify", "1"), ("--verify=50", "50"):

@@ -41,6 +41,11 @@ static struct lease {
 } leases[512];
 static size_t lease_count;
 
+static void reset_gpu(const char *step) {
+    (void)step;
+    CUDA(cuDevicePrimaryCtxReset_v2, 0);
+}
+
 static void use_gpu(const char *step) {
     (void)step;
     void *context;
@@ -249,6 +254,7 @@ static void drop_graph(const char *step) {
 
 const struct verb gpu_verbs[] = {
     {"use_gpu", use_gpu},
+    {"reset_gpu", reset_gpu},
     {"call", call_once},
     {"open_group", open_group},
     {"launch_group", launch_group},

@@ -14,6 +14,7 @@ struct hg_notice {
     uint64_t said[HG_VERDICTS_KEPT]; // hashes of verdicts, the latest first
     uint64_t whole;                  // every rank had left evidence
     uint64_t ending_us;              // the time of day at which each is to end its part of the job
+    uint64_t corrupted;              // a hash of the ranks whose wrong results have been told
 };
 
 struct hg_floor {

@@ -80,8 +80,7 @@ static bool tells_of_waiting(enum hg_verdict verdict) {
     return verdict >= HG_MISSING && verdict <= HG_TEARDOWN_STALL && verdict != HG_CONFIG_SKEW;
 }
 
-// Wrong results stop nothing, so they say nothing of whether the job is hung.
-static enum hg_verdict verdict_beside_corruption(const struct hg_report *report) {
+enum hg_verdict hg_verdict_beside_corruption(const struct hg_report *report) {
     HG_EACH(finding, report->findings) {
         if ((*finding)->kind != HG_CORRUPTION)
             return (*finding)->kind;
@@ -136,7 +135,7 @@ struct hg_outlook hg_assess(const struct hg_analysis *analysis) {
         bool working = recovered || snapshot->trigger == HG_ON_CORRUPTION;
         moving |= !outdated && (working || rest_us < snapshot->process.timeout_us / 2);
     }
-    enum hg_verdict verdict = verdict_beside_corruption(&analysis->report);
+    enum hg_verdict verdict = hg_verdict_beside_corruption(&analysis->report);
     outlook.from_silence = !outlook.whole && rests_on_silence(analysis);
     outlook.hung = verdict != HG_HEALTHY && verdict != HG_STRAGGLER && !outlook.ended && !moving &&
                    (waiting || tells_of_waiting(verdict));

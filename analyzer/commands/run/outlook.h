@@ -21,3 +21,6 @@ struct hg_outlook {
 };
 
 struct hg_outlook hg_assess(const struct hg_analysis *analysis);
+
+// Wrong results stop nothing, so they say nothing of whether the job is hung.
+enum hg_verdict hg_verdict_beside_corruption(const struct hg_report *report);
