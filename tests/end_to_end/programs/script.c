@@ -53,8 +53,8 @@ int world_size(void) {
 }
 
 void publish(const char *name, const void *bytes, size_t size) {
-    char draft[128];
-    snprintf(draft, sizeof draft, "%s.draft", name);
+    char draft[128]; // its own, since several ranks may leave the same mark
+    snprintf(draft, sizeof draft, "%s.draft-%d-%d", name, own_rank(), gettid());
     FILE *file = fopen(draft, "w");
     if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) || rename(draft, name))
         give_up("cannot write", name);
