@@ -185,6 +185,8 @@ void replayed_broadcast(struct team *team) {
     OK(cuda.cuGraphLaunch(executables[is_last(team, member)], member->stream));
     team_synchronize(team);
     CHECK(await_error(member) == ncclInvalidUsage && error_has("disagree on the data type"));
+    for (int i = 0; i < 2; i++)
+        OK(cuda.cuGraphExecDestroy(executables[i]));
     start_again(team);
 }
 
