@@ -22,12 +22,13 @@ enum {
     WRITTEN = -2,
 };
 
+// What the handler reads is atomic.
 struct hg_sample {
     atomic_int state;
-    bool filtered;
+    atomic_bool filtered;
+    struct hg_capture *_Atomic capture;
     bool abandoned; // released while its handler was still writing
     int timer;
-    struct hg_capture *capture;
 };
 
 // Static, because a handler that lost the CPU may come back to its sample at any later time.
