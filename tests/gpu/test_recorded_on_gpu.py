@@ -1,6 +1,8 @@
 """Dumps of format version 1 from the scenarios beside this file, so that CI checks what a GPU did.
 
 They come from one H100 with NCCL 2.28.9 and PyTorch 2.11. Only folder names were changed.
+From an H200 come `verified_*`, the jobs of ../verify/torch_job.py, and `refused_by_the_reference`,
+which is `silent_dtype_mismatch` on the reference backend.
 """
 
 import json
@@ -120,6 +122,11 @@ class RecordedOnGpu(unittest.TestCase):
         states = [dump_of("stuck_compute_kernel", rank)["pending"][0]["state"] for rank in range(4)]
         self.assertEqual(states, ["started", "enqueued", "started", "started"])
 
+    def test_a_wrong_result_keeps_its_operation_and_element(self):
+        (wrong,) = analyze("verified_flipped_bit")["findings"][0]["wrong_results"]
+        found = [wrong[field] for field in ("rank", "op", "seq", "element", "elements")]
+        self.assertEqual(found, [1, "AllReduce", 2, 99999, 1])
+
     def test_reports_say_where_and_why(self):
         for name, pattern in {
             "dataloader_stall": r"scenarios.py:37 in load_next_batch",
@@ -133,6 +140,7 @@ class RecordedOnGpu(unittest.TestCase):
             "protocol_skew": r"rank 2: Ring/Simple",
             "busy_child_process": r"its child python3 \(pid \d+\) is busy",
             "segmentation_fault": r"died of SIGSEGV",
+            "verified_flipped_bit": r"torch_job.py:\d+ in three_reductions",
         }.items():
             with self.subTest(name):
                 self.assertRegex(evidence(name), pattern)
