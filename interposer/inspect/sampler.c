@@ -143,7 +143,11 @@ static struct hg_sample *free_sample(void) {
 // Raw system calls, because glibc before 2.34 keeps the timer functions in another library.
 struct hg_sample *hg_sample_request(pid_t tid, const struct hg_thread_status *status) {
     struct hg_sample *sample = free_sample();
-    if (!sample || !(sample->capture = hg_scratch_new(sizeof *sample->capture)))
+    if (!sample)
+        return NULL;
+    struct hg_capture *capture = hg_scratch_new(sizeof *capture);
+    sample->capture = capture;
+    if (!capture)
         return NULL;
     sample->filtered = status->filtered;
     sample->state = tid;
