@@ -51,6 +51,26 @@ enum hg_result {
     HG_OTHER_ERROR,
 };
 
+// In NCCL's order, from 1.
+enum hg_algorithm {
+    HG_ALGO_UNKNOWN,
+    HG_ALGO_TREE,
+    HG_ALGO_RING,
+    HG_ALGO_COLLNET_DIRECT,
+    HG_ALGO_COLLNET_CHAIN,
+    HG_ALGO_NVLS,
+    HG_ALGO_NVLS_TREE,
+    HG_ALGO_PAT,
+};
+
+// In NCCL's order, from 1.
+enum hg_protocol {
+    HG_PROTO_UNKNOWN,
+    HG_PROTO_LL,
+    HG_PROTO_LL128,
+    HG_PROTO_SIMPLE,
+};
+
 enum hg_state {
     HG_CALLED,    // the host is in the call, or in the group around it
     HG_ENQUEUED,  // the library has launched it

@@ -34,12 +34,11 @@ static int pattern_of(const struct hg_op *op) {
         SEND = 13,
         RECV
     };
-    const char *algorithm = hg_name(&hg_algorithms, op->algorithm);
     if (hg_is_p2p(op->kind))
         return op->kind == HG_SEND ? SEND : RECV;
-    if (strcmp(algorithm, "Tree") == 0)
+    if (op->algorithm == HG_ALGO_TREE)
         return TREE_UP_DOWN;
-    if (strcmp(algorithm, "Ring") != 0)
+    if (op->algorithm != HG_ALGO_RING)
         return UNKNOWN;
     return op->kind == HG_ALL_REDUCE  ? RING_TWICE
            : op->kind == HG_BROADCAST ? PIPELINE_FROM

@@ -1,5 +1,7 @@
 // Launch callbacks prove only submission, and activity records withhold an unfinished kernel. So
 // each launch is followed by an event, and the first event that has not fired names the kernel.
+// This log is apart from stream_log.h, since it serves where that has nothing: in a process that
+// loaded only the plugin, or under a driver that gives no names.
 #include "cupti.h"
 
 #include "core/loader.h"

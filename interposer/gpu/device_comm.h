@@ -43,7 +43,7 @@ void hg_note_finished_work(struct hg_device_comm *comm, uint32_t total);
 
 // Only a ring keeps a block's threads together.
 static inline bool hg_splits_threads(uint8_t algorithm) {
-    return algorithm && algorithm != hg_value(&hg_algorithms, "Ring");
+    return algorithm && algorithm != HG_ALGO_RING;
 }
 
 // A communicator's channels, as they were read.

@@ -105,9 +105,8 @@ static int begin_capture(const struct hook *hook, void **a) {
 static int end_capture(const struct hook *hook, void **a) {
     const struct hg_driver *driver = hg_driver();
     void *stream = stream_of(hook, a[0]);
-    bool was_capturing = driver && hg_is_capturing(driver, stream);
     int status = forward(hook, a);
-    if (status == CU_OK || (was_capturing && !hg_is_capturing(driver, stream)))
+    if (status == CU_OK || (driver && !hg_is_capturing(driver, stream)))
         hg_capture_end(stream);
     return status;
 }

@@ -108,7 +108,7 @@ HG_HOT bool hg_mark_end(struct hg_mark *mark, hg_ref first) {
     struct hg_gpu *gpu = mark->gpu;
     bool has_before = mark->has_before;
     mark->first = first;
-    mark->device_comm = HG_LOAD(mark->comm->device_comm);
+    mark->device_comm = mark->is_replay ? NULL : HG_LOAD(mark->comm->device_comm);
     mark->work = mark->device_comm ? (uint32_t)mark->device_comm->launched.total : 0;
     hg_log_close_call(mark->log);
     if (mark->log)

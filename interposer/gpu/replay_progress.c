@@ -42,16 +42,25 @@ void hg_read_replay_progress(const struct hg_ring *ring) {
     }
 }
 
+static struct progress unknown;
+
+static struct progress *progress_of(const progresses *all, uint32_t comm) {
+    HG_EACH(progress, *all) {
+        if (progress->comm == comm)
+            return progress;
+    }
+    return &unknown;
+}
+
 // Gathers the answers for the replay's communicators, and asks for those that are missing.
 static bool gather(const struct hg_ring *ring, const struct hg_mark *mark, progresses *all) {
     bool has_all = true;
     const struct hg_op_slot *slot;
     for (hg_ref ref = mark->first; (slot = hg_find_op(ring, ref)); ref = slot->next) {
-        bool is_new = true;
-        HG_EACH(progress, *all)
-            is_new &= progress->comm != slot->op.comm;
-        struct hg_device_comm *device = is_new ? device_comm_numbered(slot->op.comm) : NULL;
-        struct progress *added = is_new ? HG_PUSH(*all) : NULL;
+        if (progress_of(all, slot->op.comm) != &unknown)
+            continue;
+        struct hg_device_comm *device = device_comm_numbered(slot->op.comm);
+        struct progress *added = HG_PUSH(*all);
         bool is_answered = device && HG_LOAD(device->answered_us) >= mark->asked_us;
         if (added)
             *added = (struct progress){slot->op.comm, is_answered ? HG_LOAD(device->answer) : 0};
@@ -60,15 +69,6 @@ static bool gather(const struct hg_ring *ring, const struct hg_mark *mark, progr
         has_all &= !device || is_answered;
     }
     return has_all;
-}
-
-static struct progress *progress_of(const progresses *all, uint32_t comm) {
-    static struct progress unknown;
-    HG_EACH(progress, *all) {
-        if (progress->comm == comm)
-            return progress;
-    }
-    return &unknown;
 }
 
 // How far the counters are past the operation's work, which is negative if they are short of it.

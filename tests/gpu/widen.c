@@ -27,10 +27,8 @@ static const struct hg_op *find_op(const struct hg_evidence *dump, uint64_t id) 
 }
 
 static bool is_on_ring(const struct hg_evidence *dump, const struct hg_proxy_op *proxy) {
-    static int ring;
-    ring = ring ? ring : hg_value(&hg_algorithms, "Ring");
     const struct hg_op *op = find_op(dump, proxy->op);
-    return op && hg_is_collective(op->kind) && op->algorithm == ring;
+    return op && hg_is_collective(op->kind) && op->algorithm == HG_ALGO_RING;
 }
 
 // The transfer under way in the other direction, for the same operation and channel.

@@ -57,7 +57,7 @@ static void begin_calls(struct sim_job *job, struct sim_step *launch) {
         uint64_t tree_from = call->rank->tree_from_bytes;
         bool tree = tree_from && call->kind == HG_ALL_REDUCE && sim_bytes(call) >= tree_from;
         if (hg_is_collective(call->kind))
-            call->algorithm = hg_value(&hg_algorithms, tree ? "Tree" : "Ring");
+            call->algorithm = tree ? HG_ALGO_TREE : HG_ALGO_RING;
         call->launch = launch;
         sim_match_call(job, call);
         sim_record_call(job, call);

@@ -264,7 +264,7 @@ static void expect_transfer_stall(const struct sim_scenario *s, struct sim_expec
         if (!operation || operation->passed || call->released || !hg_moves_data(call->kind))
             continue;
         bool hit = is_link ? sim_is_cut_after(s->job, operation, sim_slot_of(call))
-                           : call->algorithm == hg_value(&hg_algorithms, "Tree");
+                           : call->algorithm == HG_ALGO_TREE;
         expected->triggered |= hit && call->progress == SIM_RUNNING;
         if (hit && !is_link)
             allow_a_tie(s, expected, operation, NULL, blamable);

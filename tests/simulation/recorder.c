@@ -147,7 +147,7 @@ static void record_plan(struct hg_ring *ring, const struct sim_step *call) {
     slot->op.channels = SIM_CHANNELS;
     slot->op.algorithm = call->algorithm;
     if (hg_is_collective(call->kind))
-        slot->op.protocol = hg_value(&hg_protocols, sim_bytes(call) < 65536 ? "LL" : "Simple");
+        slot->op.protocol = sim_bytes(call) < 65536 ? HG_PROTO_LL : HG_PROTO_SIMPLE;
 }
 
 void sim_record_state(struct sim_job *job, struct sim_step *launch, enum hg_state state) {

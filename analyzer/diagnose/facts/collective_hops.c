@@ -9,10 +9,6 @@ struct plan {
     bool may_have_empty_steps;
 };
 
-static bool is_named(const struct hg_names *names, uint8_t value, const char *name) {
-    return value == hg_value(names, name);
-}
-
 static void merge(struct plan *plan, uint8_t *known, uint8_t value) {
     plan->is_mixed |= *known && value && *known != value;
     *known = value ? value : *known;
@@ -30,8 +26,8 @@ static struct plan find_plan(const struct hg_endpoints *endpoints) {
             merge(&plan, &plan.op.algorithm, op->algorithm);
             merge(&plan, &plan.op.protocol, op->protocol);
             plan.may_have_empty_steps |= op->kind == HG_ALL_REDUCE &&
-                                         !is_named(&hg_algorithms, op->algorithm, "Tree") &&
-                                         !is_named(&hg_protocols, op->protocol, "Simple");
+                                         op->algorithm != HG_ALGO_TREE &&
+                                         op->protocol != HG_PROTO_SIMPLE;
         }
     }
     return plan;
@@ -41,7 +37,7 @@ static struct plan find_plan(const struct hg_endpoints *endpoints) {
 // it counts only if no other tells.
 static bool is_simple(const struct plan *plan, const hg_hops *hops) {
     if (plan->op.protocol)
-        return is_named(&hg_protocols, plan->op.protocol, "Simple");
+        return plan->op.protocol == HG_PROTO_SIMPLE;
     bool by_finished = false;
     HG_EACH(hop, *hops) {
         if (hg_is_by_proxy(hop) || hg_delivered(hop) <= hop->in->step)
@@ -120,7 +116,7 @@ static bool find_flow(struct hg_endpoints *endpoints, const struct plan *plan, c
     struct hg_flow tree = {HG_TREE, op, simple, simple || is_open};
     *flow =
         (struct hg_flow){hg_has_root(op->kind) ? HG_CHAIN : HG_RING, op, simple, simple || is_open};
-    if (is_named(&hg_algorithms, op->algorithm, "Tree"))
+    if (op->algorithm == HG_ALGO_TREE)
         *flow = tree;
     if (op->algorithm || flow->shape == HG_CHAIN)
         return true;
@@ -179,8 +175,7 @@ void hg_inspect_collective_hops(struct hg_endpoints *endpoints, struct hg_peer_t
         has_moved |= !hg_is_idle(hop) || hg_has_new_credits(hop);
     }
     uint8_t algorithm = plan.op.algorithm;
-    bool is_opaque = algorithm && !is_named(&hg_algorithms, algorithm, "Ring") &&
-                     !is_named(&hg_algorithms, algorithm, "Tree");
+    bool is_opaque = algorithm && algorithm != HG_ALGO_RING && algorithm != HG_ALGO_TREE;
     // NVLS uses none of these connections.
     bool may_be_nvls = !algorithm && !has_moved && !hg_has_root(plan.op.kind);
     for (int channel = 0; channel < HG_MAX_CHANNELS; channel++)

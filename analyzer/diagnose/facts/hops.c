@@ -41,7 +41,7 @@ static bool may_split_threads(const struct hg_endpoint *endpoint) {
         return true;
     if (hg_runs_as_p2p(op->kind))
         return !hg_is_p2p(op->kind);
-    return !hg_has_root(op->kind) && op->algorithm != hg_value(&hg_algorithms, "Ring");
+    return !hg_has_root(op->kind) && op->algorithm != HG_ALGO_RING;
 }
 
 bool hg_may_be_busy(const struct hg_endpoint *endpoint, int channel) {
@@ -64,7 +64,7 @@ bool hg_shows_arrivals(const struct hg_hop *hop) {
     if (channel->knows_behind)
         return hg_may_be_busy(receiver, hop->channel);
     return !hop->in->is_p2p && hop->sender->waits.count && receiver->waits.count == 1 &&
-           receiver->waits.items[0]->op.protocol == hg_value(&hg_protocols, "Simple");
+           receiver->waits.items[0]->op.protocol == HG_PROTO_SIMPLE;
 }
 
 bool hg_has_step_waiting(const struct hg_hop *hop, uint64_t sent) {

@@ -55,8 +55,8 @@ static struct unit *unit_of(struct survey *s, const struct hg_rank *rank, int ch
 // parent before from it.
 static enum direction direction_of(const struct survey *s, const struct hg_wait *wait,
                                    const struct hg_proxy_op *proxy) {
-    const char *algorithm = hg_name(&hg_algorithms, wait->op.algorithm);
-    if (!strstr(algorithm, "Tree") || s->has_groups)
+    uint8_t algorithm = wait->op.algorithm;
+    if ((algorithm != HG_ALGO_TREE && algorithm != HG_ALGO_NVLS_TREE) || s->has_groups)
         return BOTH;
     struct hg_proxy_span pair =
         hg_transfers_with(s->facts, wait->member->rank, wait->op.id, proxy->peer);
@@ -75,7 +75,7 @@ static void add_transfer(struct survey *s, const struct hg_wait *wait,
     bool with_parent = direction == (proxy->is_send ? UP : DOWN);
     unit->has_parent |= with_parent;
     *(proxy->is_send ? &unit->sends : &unit->receives) = true;
-    if (!proxy->is_send && !s->has_groups && wait->op.algorithm == hg_value(&hg_algorithms, "Ring"))
+    if (!proxy->is_send && !s->has_groups && wait->op.algorithm == HG_ALGO_RING)
         unit->taken_in = proxy->steps_at[HG_STAGE_DONE];
     s->transfers++;
     hg_map_put(&s->ranks_with_transfers, wait->member->rank->number, unit);

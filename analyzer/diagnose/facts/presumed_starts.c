@@ -68,7 +68,7 @@ static launches find_launches(const struct hg_facts *facts, const struct hg_job_
 static bool sends_first(const struct hg_op *op) {
     if (hg_has_root(op->kind) || hg_runs_as_p2p(op->kind))
         return false;
-    return op->algorithm == hg_value(&hg_algorithms, "Ring");
+    return op->algorithm == HG_ALGO_RING;
 }
 
 // NCCL queues a channel's transfers in the order of the data, so the first send needs only the
@@ -104,7 +104,7 @@ static bool is_awaited_by_proxy(const struct hg_facts *facts, struct hg_open_sen
         const struct hg_proxy_op *proxy = *entry;
         // It may leave data waiting for want of a node-mate's address. The counters show that.
         if (!proxy->is_send && !has_only_proxies && sends_first(&wait->op) &&
-            wait->op.protocol == hg_value(&hg_protocols, "Simple"))
+            wait->op.protocol == HG_PROTO_SIMPLE)
             continue;
         bool is_ready = proxy->is_send ? hg_has_room_for_gpu(proxy)
                                        : hg_has_data_for_gpu(facts, open, wait, proxy);

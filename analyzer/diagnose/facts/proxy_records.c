@@ -70,9 +70,9 @@ uint64_t hg_host_key(const struct hg_facts *facts, const struct hg_rank *rank) {
 }
 
 bool hg_uses_collnet(const struct hg_wait *wait) {
-    const char *algorithm = hg_name(&hg_algorithms, wait->op.algorithm);
-    return hg_starts_with(algorithm, "CollNet") ||
-           (strcmp(algorithm, "NVLS") == 0 && wait->member->comm->nodes > 1);
+    uint8_t algorithm = wait->op.algorithm;
+    return algorithm == HG_ALGO_COLLNET_DIRECT || algorithm == HG_ALGO_COLLNET_CHAIN ||
+           (algorithm == HG_ALGO_NVLS && wait->member->comm->nodes > 1);
 }
 
 static void replace_oldest(const struct hg_facts *facts, struct hg_open_senders *open,
@@ -218,7 +218,7 @@ bool hg_has_data_for_gpu(const struct hg_facts *facts, struct hg_open_senders *o
     uint32_t consumed = received->steps_at[HG_STAGE_DONE];
     if (received->steps_at[HG_STAGE_SEND] <= consumed)
         return false;
-    if (wait->op.protocol == hg_value(&hg_protocols, "Simple"))
+    if (wait->op.protocol == HG_PROTO_SIMPLE)
         return true;
     struct hg_proxy_op sent;
     if (hg_find_sending_end(facts, open, wait, received, &sent))

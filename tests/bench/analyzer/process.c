@@ -209,8 +209,8 @@ static void issue(struct recording *r, struct hg_op model, uint64_t time_us) {
         hg_keep_checkpoint(comm, model.seq, sequence->hash);
         HG_EACH(tally, r->detail->tallies)
             tally->calls += tally->site == model.site;
-        model.algorithm = (uint8_t)hg_value(&hg_algorithms, "Ring");
-        model.protocol = (uint8_t)hg_protocols.count - 1;
+        model.algorithm = HG_ALGO_RING;
+        model.protocol = HG_PROTO_SIMPLE;
         model.channels = RING_CHANNELS;
     }
     add_op(r, model, time_us);
