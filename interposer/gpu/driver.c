@@ -14,10 +14,11 @@ static bool fill(struct hg_driver *driver, void *library) {
     FIND(cuFuncGetName);
     FIND(cuKernelGetName);
     FIND(cuCtxFromGreenCtx);
-    driver->follows_kernels =
-        FIND(cuStreamQuery) && FIND(cuStreamGetCtx) && FIND(cuCtxGetStreamPriorityRange) &&
-        FIND(cuStreamCreateWithPriority) && FIND(cuMemAlloc_v2) && FIND(cuMemHostRegister_v2) &&
-        FIND(cuPointerGetAttributes) && FIND(cuMemcpyDtoHAsync_v2);
+    driver->follows_kernels = FIND(cuStreamQuery) && FIND(cuStreamSynchronize) &&
+                              FIND(cuStreamGetCtx) && FIND(cuCtxGetStreamPriorityRange) &&
+                              FIND(cuStreamCreateWithPriority) && FIND(cuMemAlloc_v2) &&
+                              FIND(cuMemHostRegister_v2) && FIND(cuPointerGetAttributes) &&
+                              FIND(cuMemcpyDtoHAsync_v2);
     return FIND(cuCtxGetCurrent) && FIND(cuCtxSetCurrent) && FIND(cuCtxGetDevice) &&
            FIND(cuCtxPushCurrent_v2) && FIND(cuCtxPopCurrent_v2) &&
            FIND(cuDevicePrimaryCtxGetState) && FIND(cuDevicePrimaryCtxRetain) &&

@@ -76,6 +76,7 @@ struct hg_driver {
 
     bool follows_kernels; // it has all of the rest
     int (*cuStreamQuery)(void *stream);
+    int (*cuStreamSynchronize)(void *stream);
     int (*cuStreamGetCtx)(void *stream, void **context);
     int (*cuCtxGetStreamPriorityRange)(int *least, int *greatest);
     int (*cuStreamCreateWithPriority)(void **stream, unsigned flags, int priority);

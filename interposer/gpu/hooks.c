@@ -1,5 +1,6 @@
 #include "hooks.h"
 
+#include "copies.h"
 #include "core/loader.h"
 #include "core/recorder.h"
 #include "device_memory.h"
@@ -81,6 +82,16 @@ HG_HOT static int queue_wait(const struct hook *hook, void **a) {
 
 HG_HOT static int record_event(const struct hook *hook, void **a) {
     hg_note_event(stream_of(hook, a[1]));
+    return forward(hook, a);
+}
+
+static int copy(const struct hook *hook, void **a) {
+    hg_before_copy(a[0], a[1], (size_t)a[2], stream_of(hook, NULL));
+    return forward(hook, a);
+}
+
+static int copy_on_stream(const struct hook *hook, void **a) {
+    hg_before_copy(a[0], a[1], (size_t)a[2], stream_of(hook, a[3]));
     return forward(hook, a);
 }
 
@@ -254,7 +265,10 @@ static driver_function *resolve(driver_function **known, const char *name) {
 #define ALONE(X, name) X(name)
 #define AND_V2(X, name) X(name) X(name##_v2)
 #define AND_PTSZ(X, name) X(name) X(name##_ptsz)
-#define AND_BOTH(X, name) AND_PTSZ(X, name) AND_PTSZ(X, name##_v2)
+#define AND_PTDS(X, name) X(name) X(name##_ptds)
+#define V2_AND_PTSZ(X, name) AND_PTSZ(X, name##_v2)
+#define V2_AND_PTDS(X, name) AND_PTDS(X, name##_v2)
+#define AND_BOTH(X, name) AND_PTSZ(X, name) V2_AND_PTSZ(X, name)
 
 #define EXPORT(name)                                                                               \
     HG_EXPORT driver_function name;                                                                \
@@ -268,7 +282,7 @@ static driver_function *resolve(driver_function **known, const char *name) {
 #include "hooks.def"
 #undef HOOK
 
-// Suffixes such as _v2 and _ptsz name versions.
+// Suffixes such as _v2 name versions, and _ptsz and _ptds those with a per-thread default stream.
 static hook_handler *handler_of(const char *name) {
     static const struct {
         const char *name;
@@ -298,8 +312,8 @@ static void *intercept(const char *name, void *found, bool per_thread) {
     while (i < HG_COUNT(hooks) && hooks[i].real && (void *)hooks[i].real != found)
         i++;
     if (i < HG_COUNT(hooks) && !hooks[i].real)
-        hooks[i] = (struct hook){(driver_function *)found, handle,
-                                 per_thread || hg_ends_with(name, "_ptsz")};
+        hooks[i] =
+            (struct hook){(driver_function *)found, handle, per_thread || strstr(name, "_pt")};
     pthread_mutex_unlock(&hooks_lock);
     return i < HG_COUNT(hooks) ? (void *)stand_ins[i] : found;
 }

@@ -315,11 +315,11 @@ class Kernels(OnStreams):
 
 
 class Connections(OnStreams):
-    def reading(self, third=REDUCE, **variables) -> dict:
+    def reading(self, third=REDUCE, last=SYNCHRONIZE, **variables) -> dict:
         """Of a rank that waits in its third operation. The fake driver aborts on a bad read."""
 
         def script(rank):
-            return ["init", REDUCE, REDUCE, "hang" if rank == 2 else third, REDUCE, SYNCHRONIZE]
+            return ["init", REDUCE, REDUCE, "hang" if rank == 2 else third, REDUCE, last]
 
         ranks = self.launch_on_streams(3, script, **variables)
         self.assert_stall("host_stall", [2])
@@ -357,6 +357,20 @@ class Connections(OnStreams):
         channels = self.reading(EXCHANGE)["channels"]
         found = [(channel["work_counter"], channel["behind"]) for channel in channels]
         self.assertEqual(found, [(3, False), (6, False)])
+
+    def test_a_rank_that_is_blocked_in_a_copy_to_pageable_memory(self):
+        self.assertIn("channels", self.reading(last="copy stream=4 pageable=target"))
+
+    def test_a_rank_that_is_blocked_in_a_large_copy_from_pageable_memory(self):
+        self.assertIn("channels", self.reading(last="copy stream=4 pageable=source bytes=8000000"))
+
+    def test_copies_that_cuda_only_queues_do_not_wait(self):
+        queued = ["copy stream=4", "copy stream=4 pageable=source bytes=1000000"]
+        captured = capture("copy stream=4 pageable=target")
+        script = ["init", STUCK_KERNEL, REDUCE, *queued, *captured, REDUCE, "hang"]
+        (rank,) = self.launch_on_streams(1, script)
+        self.wait_for_stall()
+        self.assertEqual(self.states(rank), ["enqueued", "enqueued"])
 
     def test_a_wild_pointer_is_not_followed(self):
         self.assertIn("not this GPU's", self.reading(FAKE_DAMAGE="wild")["unread"])

@@ -96,6 +96,18 @@ def ring_in_a_replay_before_a_copy(rank: int) -> None:
     cut_under(rank, 0, 1, lambda: (graph.replay(), x[0].item()))
 
 
+@scenario("network_stall", [1, 2], ranks=3, per_node=3)
+def ring_before_a_pageable_download(rank: int) -> None:
+    x = warm_up(count=LARGE)
+    cut_under(rank, 1, 2, lambda: (dist.all_reduce(x), x[:8].tolist()))
+
+
+@scenario("network_stall", [0, 2], ranks=3, per_node=3)
+def ring_before_a_pageable_upload(rank: int) -> None:
+    x, batch = warm_up(count=LARGE), torch.empty(4 << 20, dtype=torch.uint8)
+    cut_under(rank, 2, 0, lambda: (dist.all_reduce(x), batch.cuda()))
+
+
 @scenario("gpu_stall", [2], per_node=4, says=["spin_kernel"])
 def kernel_in_a_replay_is_no_dead_link(rank: int) -> None:
     torch.cuda._sleep(1)

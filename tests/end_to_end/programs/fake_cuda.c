@@ -147,6 +147,8 @@ void *fake_cuda_allocate(size_t size, int device) {
 
 int cuStreamSynchronize(void *stream) {
     pthread_mutex_lock(&lock);
+    if (stream_of(stream)->capture)
+        abort();
     while (stream_of(stream)->done < stream_of(stream)->queued)
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
@@ -307,6 +309,20 @@ DRIVER(cuMemcpyDtoHAsync_v2, void *target, const char *source, size_t size, void
     if (!found.start || found.device || size > (size_t)(found.start + found.size - source))
         abort();
     return enqueue(stream_of(stream), (struct task){NULL, target, source, size});
+}
+
+// With pageable memory it blocks as a launch on a full queue does, unless it is a small upload.
+int cuMemcpyAsync(void *target, const void *source, size_t size, void *handle) {
+    struct stream *stream = stream_of(handle);
+    bool blocks = !allocation_at(target).start || (!allocation_at(source).start && size > 1 << 20);
+    enqueue(stream, (struct task){NULL, target, source, size});
+    pthread_mutex_lock(&lock);
+    for (blocked_launches++; blocks && !stream->capture && stream->done < stream->queued;)
+        pthread_cond_wait(&changed, &lock);
+    blocked_launches--;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    return OK;
 }
 
 DRIVER(cuDeviceGetPCIBusId, char *text, int size, int device) {

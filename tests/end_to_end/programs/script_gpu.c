@@ -3,6 +3,7 @@
 #include "script.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -71,6 +72,16 @@ static void record_event(const char *step) {
     cuEventRecord(event, STREAM);
 }
 
+// `pageable` names the end that is, if any.
+static void copy(const char *step) {
+    static char pageable[8 << 20];
+    size_t size = number(step, "bytes", 8);
+    bool is_target = strcmp(word(step, "pageable", ""), "target") == 0,
+         is_source = strcmp(word(step, "pageable", ""), "source") == 0;
+    cuMemcpyAsync(is_target ? pageable : fake_cuda_allocate(size, 0),
+                  is_source ? pageable : fake_cuda_allocate(size, 0), size, STREAM);
+}
+
 static void destroy_stream(const char *step) {
     cuStreamDestroy_v2(STREAM);
 }
@@ -102,6 +113,7 @@ const struct verb gpu_verbs[] = {
     {"quick_kernels", quick_kernels},
     {"host_function", host_function},
     {"record_event", record_event},
+    {"copy", copy},
     {"destroy_stream", destroy_stream},
     {0},
 };
