@@ -268,6 +268,37 @@ class Waits(ConstructedTest):
             later = gpu(reached=reached, waits=True)
             self.assert_verdict([stuck, stuck, later, later], "gpu_stall", [0, 1], says=BARRIER)
 
+    def test_nor_if_that_stage_is_smaller_or_partly_unseen(self):
+        stuck = at_barrier(waits=True, op=QUEUED, subgroup=group(0, 1))
+        later = gpu(reached={BARRIER: 5}, waits=True)
+        for others in [], [None], [gpu(reached={BARRIER: 4}, waits=True)]:
+            self.assert_verdict([stuck, stuck, later, *others], "gpu_stall", [0, 1])
+
+    def pairs(self, *ranks: dict) -> list[dict]:
+        return [
+            facts and facts | {"subgroup": group(number & ~1, number | 1)}
+            for number, facts in enumerate(ranks)
+        ]
+
+    def test_a_pair_that_skipped_a_kernel_of_all(self):
+        stuck, skipper = at_barrier(waits=True, op=QUEUED), late(thread=IN_CUDA, waits=True)
+        self.assert_verdict(self.pairs(*[stuck] * 4, skipper, skipper), "deadlock", [4, 5])
+
+    def test_one_of_a_pair_that_skipped_the_kernel(self):
+        stuck, skipper = at_barrier(waits=True, op=QUEUED), late(thread=IN_CUDA, waits=True)
+        passed = gpu(reached={BARRIER: 6}, waits=True)
+        self.assert_verdict(self.pairs(stuck, skipper, *[passed] * 6), "deadlock", [1])
+        self.assert_verdict([stuck, skipper], "gpu_stall", [0], says="its one peer has skipped")
+
+    def test_one_of_a_pair_that_left_no_dump(self):
+        passed = gpu(reached={BARRIER: 6}, waits=True)
+        ranks = self.pairs(at_barrier(waits=True, op=QUEUED), None, *[passed] * 6)
+        self.assert_verdict(ranks, "missing", [1])
+
+    def test_ranks_that_worked_between_the_launch_and_the_wait(self):
+        waiting = gpu(stream(launch(BARRIER, 6), age=20), seen=120, worked_us=102, work="computing")
+        self.assert_verdict([waiting, waiting, late(seen=120)], "host_stall", [2])
+
     def test_a_stalled_gpu_beside_a_dead_rank_that_it_does_not_need(self):
         ranks = [
             rank(seen=100, fate="dead", signal=9),
@@ -307,6 +338,17 @@ class CountsThatShowNothing(ConstructedTest):
         for waiting in *self.waiting_ranks(), [at_barrier()] * 3:
             self.assert_verdict([*waiting, self.WORKING], "paused", [3])
 
+    def test_nor_is_it_for_one_gpu_and_its_partner(self):
+        uncounted = rank(thread=IN_LOADER, worked_us=139, work="writing 70 MiB/s")
+        for waiting in *self.waiting_ranks(), [at_barrier()]:
+            for working in self.WORKING, uncounted:
+                self.assert_verdict([waiting[0], working], "paused", [1])
+
+    def test_but_a_gpu_waits_for_no_rank_that_has_passed_its_launch(self):
+        passed = late(6, worked_us=139, work="writing 70 MiB/s")
+        for others in [passed], [passed, self.WORKING]:
+            self.assert_verdict([at_barrier(), *others], "gpu_stall", [0])
+
     def test_a_stalled_host_is_named_with_doubt(self):
         for waiting in self.waiting_ranks():
             report = self.assert_verdict([*waiting, late()], "host_stall", [3])
@@ -315,6 +357,7 @@ class CountsThatShowNothing(ConstructedTest):
     def test_a_server_that_waits_for_requests(self):
         ranks = [*[gpu(stream(), trains=False)] * 3, late(thread=IN_SERVER, trains=False)]
         self.assert_verdict(ranks, "paused", [3])
+        self.assert_verdict(ranks[2:], "paused", [1])
 
     def test_one_gpu_with_too_many_candidates_among_others(self):
         working = late(worked_us=139, work="writing 70 MiB/s")

@@ -149,6 +149,7 @@ static void queue_behind(struct hg_rank_state *state, const struct hg_kernel_wai
 static void judge_kernel_waits(const struct hg_rank_state *state, const struct hg_rank *rank) {
     const struct hg_process *process = hg_process_of(rank);
     bool has_fresh = false, has_sure = false, is_still = hg_is_still_for_timeout(rank);
+    uint64_t unworked_us = hg_elapsed(process->worked_us, hg_last_seen_us(rank->evidence));
     HG_EACH(kernel, state->kernels) {
         bool fresh = !was_outlived_by(state, *kernel, process->completed_us);
         has_fresh |= fresh;
@@ -162,7 +163,10 @@ static void judge_kernel_waits(const struct hg_rank_state *state, const struct h
         bool is_aside = kernel->is_outlived && (ops.runs_elsewhere || has_fresh || !is_still);
         kernel->is_believed = !ops.runs_inside && !is_aside &&
                               !(kernel->may_wait && (ops.runs_elsewhere || has_sure));
-        bool has_worked = was_outlived_by(state, kernel, process->worked_us) && !is_still;
+        // A rank may work for a while after a launch, and only then wait for it.
+        bool has_stopped_since =
+            is_still || (hg_has_ended_before(kernel) && unworked_us >= state->stall_threshold_us);
+        bool has_worked = was_outlived_by(state, kernel, process->worked_us) && !has_stopped_since;
         kernel->blocks_rank =
             kernel->is_believed && (ops.is_behind || (ops.is_queued && !ops.runs_elsewhere) ||
                                     (!has_worked && is_awaited_by_thread(kernel)));

@@ -24,7 +24,8 @@ struct hg_kernel_wait {
     bool is_proposed; // no NCCL operation in its replay explains it
     bool is_shared;   // another GPU may be in the same launch
     bool awaits_peer;
-    bool is_guessed; // only other GPUs' stopping too says that it awaits one
+    bool may_be_skipped; // the rank's partner in a pair has gone on without this launch
+    bool is_guessed;     // only other GPUs' stopping too says that it awaits one
 
     // It joins the wait graph as an operation of no kind, on a communicator of its own.
     struct hg_wait wait;

@@ -65,6 +65,45 @@ static void find_unseen(const struct hg_facts *facts, struct hg_kernel_collectiv
     }
 }
 
+// Whether the ranks that have run the launch to its end are many, so that one without it stands
+// out.
+static bool have_others_finished(const struct hg_facts *facts,
+                                 const struct hg_kernel_collective *collective) {
+    size_t finished = 0;
+    HG_EACH_RANK(rank, facts->job) {
+        uint64_t reached;
+        finished += hg_reached(facts, rank, collective->id, &reached) &&
+                    reached == collective->last && !hg_blocking_kernel(facts, rank);
+    }
+    return 2 * finished >= (size_t)facts->job->rank_count;
+}
+
+// In a collective of two, a lone GPU is all that waits.
+static void settle_lone(struct hg_kernel_groups *groups, const struct hg_facts *facts,
+                        struct hg_kernel_collective *collective, const hg_ranks *present,
+                        const hg_ranks *bypassers) {
+    struct hg_kernel_wait *kernel = collective->kernels.items[0];
+    if (!bypassers->count) {
+        find_unseen(facts, collective);
+        hg_keep_partners(groups, kernel->rank, &collective->unseen);
+    } else if (collective->bypassers.count == 1 && collective->last > 1 &&
+               hg_are_one_group(groups, present, &collective->bypassers)) {
+        kernel->may_be_skipped = true;
+        if (have_others_finished(facts, collective))
+            hg_ranks_merge(&collective->skippers, &collective->bypassers);
+    }
+}
+
+// Ranks that have not launched it may as well be a pipeline's next stage, if they are as many or
+// its GPUs can do without them.
+static bool may_be_other_stage(struct hg_kernel_groups *groups,
+                               const struct hg_kernel_collective *collective,
+                               const hg_ranks *present) {
+    return collective->skippers.count >= present->count ||
+           (collective->is_whole && (hg_are_one_group(groups, present, &(hg_ranks){0}) ||
+                                     !hg_are_one_group(groups, present, &collective->skippers)));
+}
+
 // `bypassers` are those of all the launches that a lone GPU may be in. A group in which some ranks
 // have gone on without a kernel runs no collective in it.
 static void settle(struct hg_kernel_groups *groups, const struct hg_facts *facts,
@@ -72,13 +111,16 @@ static void settle(struct hg_kernel_groups *groups, const struct hg_facts *facts
     const hg_ranks none = {0};
     HG_SCOPED hg_ranks present = hg_ranks_in_kernel(collective);
     hg_keep_nearest(groups, &present, present.count == 1 ? bypassers : &none, &collective->awaited);
-    if (collective->awaited.count || present.count == 1 || collective->is_guess ||
+    if (collective->awaited.count || collective->is_guess ||
         has_running_operation(facts, collective))
         return;
-    // As many ranks that have not launched it may as well be a pipeline's next stage.
+    if (present.count == 1) {
+        settle_lone(groups, facts, collective, &present, bypassers);
+        return;
+    }
     hg_ranks_merge(&collective->skippers, &collective->bypassers);
     hg_keep_nearest(groups, &present, &none, &collective->skippers);
-    if (collective->skippers.count >= present.count)
+    if (may_be_other_stage(groups, collective, &present))
         collective->skippers.count = 0;
     if (collective->is_whole || collective->bypassers.count)
         return;

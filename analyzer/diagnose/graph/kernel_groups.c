@@ -45,6 +45,38 @@ bool hg_are_whole_groups(struct hg_kernel_groups *groups, const hg_ranks *ranks)
     return covered.count == ranks->count || ranks->count == (size_t)groups->job->rank_count;
 }
 
+bool hg_are_one_group(struct hg_kernel_groups *groups, const hg_ranks *ranks,
+                      const hg_ranks *more) {
+    size_t count = ranks->count + more->count;
+    HG_EACH(member, groups->job->ranks[ranks->items[0]].members) {
+        const struct hg_job_comm *job_comm = (*member)->job_comm;
+        if (job_comm && (size_t)job_comm->size == count &&
+            hg_ranks_include(ranks_of(groups, job_comm), ranks) &&
+            hg_ranks_include(ranks_of(groups, job_comm), more))
+            return true;
+    }
+    return count == (size_t)groups->job->rank_count;
+}
+
+void hg_keep_partners(struct hg_kernel_groups *groups, const struct hg_rank *rank,
+                      hg_ranks *others) {
+    HG_SCOPED hg_ranks kept = {0};
+    HG_EACH(member, rank->members) {
+        const struct hg_job_comm *job_comm = (*member)->job_comm;
+        if (!job_comm || (size_t)job_comm->size > others->count + 1)
+            continue;
+        HG_SCOPED hg_ranks partners = {0};
+        HG_EACH(other, *ranks_of(groups, job_comm)) {
+            if (hg_ranks_have(others, *other))
+                *ADD(partners) = *other;
+        }
+        if (partners.count + 1 == (size_t)job_comm->size)
+            hg_ranks_merge(&kept, &partners);
+    }
+    others->count = 0;
+    hg_ranks_merge(others, &kept);
+}
+
 static bool has_any(const hg_ranks *ranks, const hg_ranks *others) {
     HG_EACH(other, *others) {
         if (hg_ranks_have(ranks, *other))

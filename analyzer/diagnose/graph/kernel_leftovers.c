@@ -23,6 +23,13 @@ static bool find_settled(const struct hg_graph *graph, struct hg_map *settled) {
     return has_awaited;
 }
 
+static bool may_be_on_host(const struct hg_facts *facts, const struct hg_rank *rank,
+                           const struct hg_wait *waiter) {
+    return rank->evidence && !hg_state_of(facts, rank)->waits.count &&
+           !hg_blocking_kernel(facts, rank) && !hg_is_too_old_for(facts, rank, waiter) &&
+           !hg_has_finished(rank);
+}
+
 static bool is_gone_or_on_host(const struct hg_facts *facts, const struct hg_rank *rank) {
     const struct hg_known_place *known = hg_usual_place(facts, rank);
     return hg_state_of(facts, rank)->end == HG_ENDED_EARLY ||
@@ -38,17 +45,41 @@ static void find_awaited(const struct hg_facts *facts, struct hg_kernel_collecti
         has_counts |= (*kernel)->is_shared;
     HG_SCOPED hg_ranks stalled = {0};
     HG_EACH_RANK(rank, facts->job) {
-        const struct hg_rank_state *state = hg_state_of(facts, rank);
-        if (!rank->evidence || state->waits.count || hg_blocking_kernel(facts, rank) ||
-            hg_is_too_old_for(facts, rank, waiter) || hg_has_finished(rank))
+        if (!may_be_on_host(facts, rank, waiter))
             continue;
-        if (state->end != HG_ENDED_EARLY && hg_has_worked_lately(rank))
+        if (hg_state_of(facts, rank)->end != HG_ENDED_EARLY && hg_has_worked_lately(rank))
             *ADD(guess->awaited) = rank->number;
         else if (!has_counts && is_gone_or_on_host(facts, rank))
             *ADD(stalled) = rank->number;
     }
     if (stalled.count < guess->kernels.count)
         hg_ranks_merge(&guess->awaited, &stalled);
+}
+
+static bool has_reached_all(const struct hg_facts *facts, const struct hg_rank *rank,
+                            const struct hg_kernel_wait *kernel) {
+    HG_EACH(candidate, kernel->candidates) {
+        uint64_t reached;
+        if (!hg_reached(facts, rank, candidate->id, &reached) || reached < candidate->last)
+            return false;
+    }
+    return kernel->candidates.count;
+}
+
+// One GPU alone may wait for the whole rest of a communicator, as for its partner in a pair. That
+// is assumed only of ranks that work or wait for requests, which get no blame.
+static void find_partners(const struct hg_facts *facts, struct hg_kernel_collective *guess) {
+    const struct hg_kernel_wait *kernel = guess->kernels.items[0];
+    HG_EACH_RANK(rank, facts->job) {
+        if (may_be_on_host(facts, rank, &kernel->wait) &&
+            hg_state_of(facts, rank)->end != HG_ENDED_EARLY &&
+            !has_reached_all(facts, rank, kernel) &&
+            (hg_has_worked_lately(rank) || hg_usual_place(facts, rank)->awaits_requests))
+            *ADD(guess->awaited) = rank->number;
+    }
+    struct hg_kernel_groups groups = {facts->job};
+    hg_keep_partners(&groups, kernel->rank, &guess->awaited);
+    hg_kernel_groups_free(&groups);
 }
 
 static bool is_whole(const struct hg_facts *facts, const struct hg_kernel_collective *guess) {
@@ -72,5 +103,7 @@ bool hg_join_leftover_kernel_waits(struct hg_graph *graph, const struct hg_facts
         guess.kernels.count == 1 && has_awaited && !guess.kernels.items[0]->candidates.count;
     if ((guess.kernels.count > 1 || may_join_others) && !is_whole(facts, &guess))
         find_awaited(facts, &guess);
+    else if (guess.kernels.count == 1)
+        find_partners(facts, &guess);
     return hg_add_guess(&graph->kernel_collectives, &guess);
 }

@@ -125,13 +125,14 @@ static bool has_application_xid(const struct hg_finding *finding) {
 static void judge_gpus(struct table *table, const struct hg_finding *finding,
                        const hg_ranks *ranks) {
     struct host *host = table->by_rank[ranks->items[0]];
-    bool reported_error = false, is_in_kernel = false, is_shared = false;
+    bool reported_error = false, is_in_kernel = false, is_shared = false, may_be_skipped = false;
     HG_EACH(rank, *ranks) {
         const struct hg_kernel_wait *kernel =
             hg_main_kernel(table->facts, &table->job->ranks[*rank]);
         reported_error |= table->report->statuses[*rank].op.result == HG_CUDA_ERROR;
         is_in_kernel |= kernel != NULL;
         is_shared |= kernel && kernel->is_shared;
+        may_be_skipped |= kernel && kernel->may_be_skipped;
     }
     if (has_application_xid(finding))
         withhold(table, ranks, (struct hg_host_note){HG_HOST_APPLICATION_XID});
@@ -143,6 +144,8 @@ static void judge_gpus(struct table *table, const struct hg_finding *finding,
         withhold(table, ranks, (struct hg_host_note){HG_HOST_GPU_MAY_WAIT});
     else if (is_shared)
         withhold(table, ranks, (struct hg_host_note){HG_HOST_SHARED_KERNEL});
+    else if (may_be_skipped)
+        withhold(table, ranks, (struct hg_host_note){HG_HOST_PEER_MAY_SKIP});
     else if (is_in_kernel && has_absent_rank(table, &finding->culprits))
         withhold(table, ranks, (struct hg_host_note){HG_HOST_PEER_IS_ABSENT});
     else

@@ -18,6 +18,7 @@ struct hg_host_note {
         HG_HOST_GPU_MAY_WAIT,
         HG_HOST_SHARED_KERNEL,
         HG_HOST_PEER_IS_ABSENT,
+        HG_HOST_PEER_MAY_SKIP,
         HG_HOST_EITHER_END,
         HG_HOST_FABRIC,
         HG_HOST_TOO_MANY,

@@ -15,6 +15,7 @@ static struct hg_words say_reason(const struct hg_job *job, const struct hg_host
         [HG_HOST_SHARED_KERNEL] = "other GPUs are in the same kernel, and may wait for each other",
         [HG_HOST_PEER_IS_ABSENT] =
             "its GPU may be in a kernel that waits for a rank that is stalled, gone or unseen",
+        [HG_HOST_PEER_MAY_SKIP] = "its GPU may be in a kernel that its one peer has skipped",
         [HG_HOST_FABRIC] = "the stalled links share no host, which points to the fabric",
         [HG_HOST_ADDRESS] = "it is an address, not a node's name",
         [HG_HOST_UNSAFE_NAME] = "its name is not safe to paste in a shell",
