@@ -55,6 +55,7 @@ static enum outcome diagnose(struct hg_job *job, bool *is_odd, struct hg_report 
     }
     free(d.notes.items);
     free(d.entered.items);
+    free(d.lacking_dumps.items);
     free(d.wrong_after_mismatch.items);
     hg_map_free(&d.blamed_comms);
     hg_graph_free(&d.graph);

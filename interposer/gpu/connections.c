@@ -13,7 +13,7 @@ enum {
     NEAR = 72, // the ranks of an NVLink domain have numbers this close
     MAX_NEIGHBOURS = 3 + HG_TREE_ARITY,
     MAX_PEERS = 2 * NEAR + MAX_NEIGHBOURS,
-    MAX_CONNECTIONS = 8192,
+    MAX_CONNECTIONS = 16384, // an all-to-all among 72 on all channels has 9,088
     FLAG_PROTOCOLS = 2,
 };
 

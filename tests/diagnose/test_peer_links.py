@@ -220,6 +220,13 @@ class StoppedGpus(PeerTest):
         del dumps[3]["pending"][0]["algorithm"]
         self.check(dumps, "network_stall", [3])
 
+    def test_data_of_the_next_operation_singles_nobody_out_under_nvls(self):
+        run = start(ring(), then=ring(kind="AllGather"))
+        run.done[0], run.stopped = 1, {1, 2, 3}
+        run.kernels[0] = run.launch(0)
+        run.advance()
+        self.check(dumps_of(run, knows_plan=False), "network_stall", [1, 2, 3], hosts=[])
+
 
 class UnfitEvidence(PeerTest):
     def setUp(self):
@@ -244,10 +251,26 @@ class UnfitEvidence(PeerTest):
         self.check(self.dumps, "network_stall", [1, 2])
 
     def test_a_missing_member(self):
+        self.check(self.dumps[:3], "network_stall", [1, 2], "no evidence from rank 3")
+        # Only the rank before the sender knows how much that one has consumed.
         self.check(self.dumps[1:], "missing", [0])
 
+    def test_a_missing_member_that_is_the_cause(self):
+        for op in ring(), ring("LL"), sends(everyone(4)), ring(kind="Broadcast"):
+            for after in 0, 11:
+                dumps = dumps_of(stop(op, 2, after=after))
+                self.check(dumps[:2] + dumps[3:], "missing", [2])
+
+    def test_a_member_that_has_finished_and_exited(self):
+        dumps = dumps_of(cut(ring(count=CHUNK, kind="Broadcast"), (1, 2)))
+        del dumps[0]["inspection"]
+        dumps[0]["process"] |= {"fate": "exited", "exit_status": 0}
+        self.check(dumps, "network_stall", [1, 2])
+
     def test_a_member_without_counters(self):
-        del self.dumps[0]["inspection"]["device_comms"]
+        del self.dumps[3]["inspection"]["device_comms"]
+        self.check(self.dumps, "network_stall", [1, 2])
+        del self.dumps[2]["inspection"]["device_comms"]
         self.check(self.dumps, "network_stall", [])
 
     def test_a_mismatch(self):

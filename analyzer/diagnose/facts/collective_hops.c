@@ -166,13 +166,21 @@ static hg_hops list_used_hops(const struct hg_endpoints *endpoints) {
     return used;
 }
 
+// A rank that has finished the operation may have begun the next on the same connections.
+static bool was_used_by_operation(const struct hg_hop *hop) {
+    if (!hop->receiver->waits.count)
+        return hop->sender->waits.count && !hg_is_idle(hop);
+    return hg_has_new_credits(hop) || hop->out->step != hop->in->step ||
+           (!hg_is_idle(hop) && !hg_sender_may_be_ahead(hop));
+}
+
 void hg_inspect_collective_hops(struct hg_endpoints *endpoints, struct hg_peer_traffic *traffic) {
     const struct plan plan = find_plan(endpoints);
     HG_SCOPED hg_hops hops = list_used_hops(endpoints);
     bool has_moved = false;
     HG_EACH(hop, hops) {
         hg_note_traces(hop);
-        has_moved |= !hg_is_idle(hop) || hg_has_new_credits(hop);
+        has_moved |= was_used_by_operation(hop);
     }
     uint8_t algorithm = plan.op.algorithm;
     bool is_opaque = algorithm && algorithm != HG_ALGO_RING && algorithm != HG_ALGO_TREE;
@@ -185,12 +193,14 @@ void hg_inspect_collective_hops(struct hg_endpoints *endpoints, struct hg_peer_t
     if (is_opaque)
         return;
     struct hg_flow flow;
-    if (!plan.is_mixed && find_flow(endpoints, &plan, &hops, &flow)) {
+    // Only the whole communicator shows which algorithm fits.
+    if (!plan.is_mixed && (algorithm || !endpoints->lacks_some) &&
+        find_flow(endpoints, &plan, &hops, &flow)) {
         inspect_flow(endpoints, &flow, &hops, traffic);
     } else {
         HG_EACH(hop, hops)
             hg_compare_saved_steps(traffic, hop, plan.may_have_empty_steps);
     }
     if (may_be_nvls)
-        traffic->owed.count = 0;
+        traffic->owed.count = traffic->held.count = 0;
 }

@@ -37,7 +37,7 @@ bool hg_is_behind(const struct hg_endpoint *endpoint, int channel) {
 // Only in a ring, a chain, or a lone send or receive do all threads finish together.
 static bool may_split_threads(const struct hg_endpoint *endpoint) {
     const struct hg_op *op = &endpoint->waits.items[0]->op;
-    if (endpoint->waits.count > 1)
+    if (endpoint->waits.count > 1 || endpoint->has_other_waits)
         return true;
     if (hg_runs_as_p2p(op->kind))
         return !hg_is_p2p(op->kind);

@@ -7,16 +7,18 @@
 #include "proxy_records.h"
 
 struct hg_endpoint {
-    const struct hg_member *member; // NULL if no wait needs it
+    const struct hg_member *member; // NULL if no wait needs it, or its counters are unknown
     const struct hg_counters *counters;
-    hg_waits waits;  // empty if it has finished them. It may then be in a later operation.
-    bool has_traces; // of a kernel that runs them
+    hg_waits waits;       // empty if it has finished them. It may then be in a later operation.
+    bool has_other_waits; // in the same kernel, for ranks that have not entered them
+    bool has_traces;      // of a kernel that runs them
 };
 
 struct hg_endpoints {
     struct hg_facts *facts;
     struct hg_endpoint *items; // by place in the communicator
     size_t count;
+    bool lacks_some; // that the waits need
     struct hg_open_senders open;
 };
 

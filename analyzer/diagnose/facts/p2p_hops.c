@@ -164,10 +164,7 @@ static bool may_wait_elsewhere(const struct search *s, const struct hg_endpoint 
                                int channel) {
     const struct hg_facts *facts = s->endpoints->facts;
     const struct hg_rank *rank = endpoint->member->rank;
-    size_t active = 0;
-    HG_EACH(wait, hg_state_of(facts, rank)->waits)
-        active += wait->member == endpoint->member && wait->state == HG_ACTIVE;
-    if (active > endpoint->waits.count)
+    if (endpoint->has_other_waits)
         return true;
     struct hg_proxy_span open = hg_transfers_of(facts, rank, 1, UINT64_MAX);
     HG_EACH(proxy, open) {

@@ -3,60 +3,73 @@
 
 static struct hg_endpoint *add_endpoint(struct hg_endpoints *endpoints,
                                         const struct hg_member *member) {
-    if (!member || hg_comm_slot_at(member->job_comm, member->comm->rank).member != member)
+    if (!member || hg_comm_slot_at(member->job_comm, member->comm->rank).member != member) {
+        endpoints->lacks_some = true;
         return NULL;
+    }
     struct hg_endpoint *endpoint = &endpoints->items[member->comm->rank];
     endpoint->member = member;
     return endpoint;
 }
 
-// False if some member that they need left no evidence.
+// False if a waiting rank has no place of its own in the communicator.
 static bool add_endpoints(struct hg_endpoints *endpoints, const hg_waits *waits) {
     const struct hg_job_comm *job_comm = waits->items[0]->member->job_comm;
     bool needs_all = false;
     HG_EACH(entry, *waits) {
         struct hg_wait *wait = *entry;
         struct hg_endpoint *endpoint = add_endpoint(endpoints, wait->member);
-        if (!endpoint ||
-            (hg_is_p2p(wait->op.kind) &&
-             !add_endpoint(endpoints, hg_comm_slot_at(job_comm, wait->op.peer).member)))
+        if (!endpoint)
             return false;
+        if (hg_is_p2p(wait->op.kind))
+            add_endpoint(endpoints, hg_comm_slot_at(job_comm, wait->op.peer).member);
         *ADD(endpoint->waits) = wait;
         needs_all |= !hg_is_p2p(wait->op.kind);
     }
     for (int place = 0; needs_all && place < job_comm->size; place++)
-        if (!add_endpoint(endpoints, job_comm->slots[place].member))
-            return false;
+        add_endpoint(endpoints, job_comm->slots[place].member);
     return true;
 }
 
-// One member without counters settles it, which spares opening the dumps of the others.
 static void prefetch_counters(const struct hg_endpoints *endpoints) {
     HG_SCOPED HG_ARRAY(const struct hg_member *) members = {0};
     HG_EACH(endpoint, *endpoints) {
         if (endpoint->member)
             *ADD(members) = endpoint->member;
     }
-    if (members.count && hg_counters_of(endpoints->facts, members.items[0]))
-        hg_prefetch_counters(endpoints->facts, members.items, members.count);
+    hg_prefetch_counters(endpoints->facts, members.items, members.count);
 }
 
-static bool read_counters(struct hg_endpoints *endpoints, struct hg_peer_traffic *traffic) {
+static bool has_other_waits(const struct hg_facts *facts, const struct hg_endpoint *endpoint) {
+    size_t active = 0;
+    HG_EACH(wait, hg_state_of(facts, endpoint->member->rank)->waits)
+        active += wait->member == endpoint->member && wait->state == HG_ACTIVE;
+    return active > endpoint->waits.count;
+}
+
+static void read_counters(struct hg_endpoints *endpoints, struct hg_peer_traffic *traffic) {
+    static const struct hg_counters none;
     prefetch_counters(endpoints);
     HG_EACH(endpoint, *endpoints) {
+        endpoint->counters = &none;
         if (!endpoint->member)
             continue;
-        endpoint->counters = hg_counters_of(endpoints->facts, endpoint->member);
-        if (!endpoint->counters)
-            return false;
-        traffic->moving |= endpoint->counters->moving && endpoint->waits.count;
-        if (!endpoint->counters->unread)
-            continue;
-        *ADD(traffic->unread) = endpoint->member->rank->number;
-        traffic->why_unread =
-            traffic->why_unread ? traffic->why_unread : endpoint->counters->unread;
+        const struct hg_rank *rank = endpoint->member->rank;
+        const struct hg_counters *counters = hg_counters_of(endpoints->facts, endpoint->member);
+        if (counters && counters->unread) {
+            *ADD(traffic->unread) = rank->number;
+            traffic->why_unread = traffic->why_unread ? traffic->why_unread : counters->unread;
+        }
+        if (counters && !counters->unread && !hg_state_of(endpoints->facts, rank)->outdated) {
+            endpoint->counters = counters;
+            endpoint->has_other_waits = has_other_waits(endpoints->facts, endpoint);
+            traffic->moving |= counters->moving && endpoint->waits.count;
+        } else {
+            endpoint->member = NULL;
+            endpoint->waits.count = 0;
+            endpoints->lacks_some = true;
+        }
     }
-    return !traffic->unread.count;
 }
 
 // Both ends of a link must have been read after the last thing that any member did.
@@ -68,8 +81,7 @@ static bool are_current(const struct hg_endpoints *endpoints) {
             continue;
         const struct hg_rank *rank = endpoint->member->rank;
         uint64_t read_us = endpoint->counters->read_us;
-        if (hg_state_of(endpoints->facts, rank)->outdated ||
-            hg_completion_after(endpoints->facts, endpoint->member, read_us) > read_us)
+        if (hg_completion_after(endpoints->facts, endpoint->member, read_us) > read_us)
             return false;
         if (hg_job_time(rank, read_us) <= first_us) {
             first = rank;
@@ -123,8 +135,12 @@ static void inspect(struct hg_endpoints *endpoints, const hg_waits *waits,
             return;
         *(hg_runs_as_p2p((*wait)->op.kind) ? &has_p2p : &has_collectives) = true;
     }
-    if (!add_endpoints(endpoints, waits) || !read_counters(endpoints, traffic))
+    // A recorder that reads no counters shows in two ranks, which spares opening the other dumps.
+    if ((!hg_counters_of(endpoints->facts, waits->items[0]->member) &&
+         !hg_counters_of(endpoints->facts, waits->items[waits->count - 1]->member)) ||
+        !add_endpoints(endpoints, waits))
         return;
+    read_counters(endpoints, traffic);
     HG_EACH(wait, *waits) {
         if ((*wait)->op.start_presumed && hg_is_somewhere_in_graph(endpoints->facts, *wait))
             return;
@@ -135,7 +151,7 @@ static void inspect(struct hg_endpoints *endpoints, const hg_waits *waits,
     }
     if (traffic->moving || !fit_together(endpoints, false) || !fit_together(endpoints, true))
         return;
-    traffic->was_read = true;
+    traffic->was_read = !endpoints->lacks_some;
     HG_EACH(endpoint, *endpoints)
         note_proxy_traces(endpoints->facts, endpoint);
     if (has_collectives)
@@ -146,6 +162,13 @@ static void inspect(struct hg_endpoints *endpoints, const hg_waits *waits,
     if (has_collectives && has_p2p) {
         traffic->owed.count = traffic->held.count = traffic->silent.count = 0;
         traffic->awaited.count = traffic->in_every_group.count = 0;
+    }
+    // The rest goes by exclusion, which needs every member.
+    if (endpoints->lacks_some) {
+        traffic->owed.count = traffic->held.count = traffic->silent.count = 0;
+        traffic->awaited.count = traffic->behind.count = 0;
+        traffic->in_every_group.count = traffic->in_any_group.count = 0;
+        return;
     }
     HG_EACH(endpoint, *endpoints) {
         if (endpoint->has_traces && endpoint->waits.count)

@@ -39,6 +39,7 @@ struct hg_peer_traffic {
     const char *why_unread; // on the first of those
 };
 
-// `waits` are active, on one communicator, and all that they need have entered or finished them.
+// `waits` are active, on one communicator, and all that they need have entered or finished them, or
+// left no evidence. Unless all of those have counters, only what is `lost` is found.
 struct hg_peer_traffic hg_inspect_peer_traffic(struct hg_facts *facts, const hg_waits *waits);
 void hg_peer_traffic_free(struct hg_peer_traffic *traffic);

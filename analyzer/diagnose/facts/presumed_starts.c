@@ -12,8 +12,9 @@
 struct launch {
     hg_waits waits;
     bool has_begun;
-    bool is_held;   // data waits for it, or its proxy does
-    bool is_silent; // nothing has come from it, which a dead link would explain too
+    bool lacks_peer; // for another operation, behind which these may rightly wait
+    bool is_held;    // data waits for it, or its proxy does
+    bool is_silent;  // nothing has come from it, which a dead link would explain too
 };
 
 typedef HG_ARRAY(struct launch) launches;
@@ -56,6 +57,7 @@ static launches find_launches(const struct hg_facts *facts, const struct hg_job_
                 entered = is_entered(facts, known = wait, &was_needed);
             }
             launch.has_begun |= was_needed;
+            launch.lacks_peer |= !entered;
             if (entered)
                 *ADD(launch.waits) = wait;
         }
@@ -231,6 +233,8 @@ static void ask_counters(struct hg_facts *facts, const launches *all) {
     for (size_t i = 0; !traffic.lost.count && i < all->count; i++) {
         struct launch *launch = &all->items[i];
         int rank = rank_of(launch)->number;
+        if (launch->lacks_peer)
+            continue;
         launch->is_held |= hg_ranks_have(&holders, rank);
         launch->is_silent = hg_ranks_have(&traffic.silent, rank) ||
                             (doubts == 1 && !traffic.held.count && !traffic.owed.count &&

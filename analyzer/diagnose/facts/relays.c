@@ -189,8 +189,7 @@ static bool has_data(const struct search *s, const struct hg_hop *input) {
            hg_has_data_for_gpu(s->endpoints->facts, &s->endpoints->open, wait, received);
 }
 
-// Whether what it has sent may belong to a later operation.
-static bool may_be_ahead(const struct hg_hop *hop) {
+bool hg_sender_may_be_ahead(const struct hg_hop *hop) {
     const struct hg_op *op = &hop->receiver->waits.items[0]->op;
     return !hop->sender->waits.count &&
            hg_view_sequence(hop->sender->member, op->kind, -1).sequence.issued > op->seq;
@@ -204,7 +203,7 @@ static bool is_at_work(const struct search *s, const struct relay *relay) {
     bool goes_down = s->flow->shape == HG_TREE && first->in->peer == channel->up;
     if (goes_down && !channel->is_behind &&
         (hg_has_new_credits(first) ||
-         (hg_delivered(first) > first->in->step && !may_be_ahead(first))))
+         (hg_delivered(first) > first->in->step && !hg_sender_may_be_ahead(first))))
         return true;
     if (channel->knows_behind)
         return channel->is_behind;
@@ -300,7 +299,10 @@ static bool is_starved(const struct search *s, const struct hg_hop *hop) {
     if (!hg_shows_arrivals(hop) || !hg_may_have_empty_steps(s->flow))
         return hg_shows_arrivals(hop);
     const struct relay *receiver = hg_map_get(&s->receivers, (uintptr_t)hop->in);
-    return receiver && has_credit(s, receiver) &&
+    // A GPU that has stopped among empty steps shows only in both of its links together.
+    if (!receiver || (s->endpoints->lacks_some && !fills_first_round(s, receiver)))
+        return false;
+    return has_credit(s, receiver) &&
            (!could_go_on(s, receiver) || is_cut_off_in_step(s, receiver)) &&
            (hg_has_surely_started(hop->receiver) || !is_silent(s, receiver));
 }

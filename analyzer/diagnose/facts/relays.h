@@ -27,6 +27,9 @@ static inline bool hg_may_have_empty_steps(const struct hg_flow *flow) {
     return flow->shape == HG_RING && flow->op->kind == HG_ALL_REDUCE && !flow->is_simple;
 }
 
+// Whether what it has sent to a receiver that waits may belong to a later collective.
+bool hg_sender_may_be_ahead(const struct hg_hop *hop);
+
 // Whether the hops that have moved are those that would under this flow.
 bool hg_flow_fits(struct hg_endpoints *endpoints, const struct hg_flow *flow);
 void hg_inspect_relays(struct hg_endpoints *endpoints, const struct hg_flow *flow,

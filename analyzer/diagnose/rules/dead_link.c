@@ -1,5 +1,4 @@
-// Names the links and GPUDirect flushes in which data has stopped. In a large job some dump is
-// usually missing, and a link whose two ends both show it dead is dead whatever that rank did.
+// Names the links and GPUDirect flushes in which data has stopped.
 #include "entered.h"
 #include "link_ends.h"
 
@@ -10,17 +9,9 @@ struct stall {
 };
 
 typedef HG_ARRAY(struct stall) stalls;
-typedef HG_ARRAY(struct hg_entered *) entered_list;
 
 static const struct hg_wait *wait_of(const struct stall *stall) {
     return stall->entered->collectives.items[0]->wait;
-}
-
-static bool lacks_only_dumps(const struct hg_diagnosis *d, struct hg_graph_node *node) {
-    return node->type == HG_COLLECTIVE_NODE && hg_unseen_in(node) && !node->out.count &&
-           !node->finding &&
-           (node->stuck ||
-            (hg_has_error(&(hg_graph_nodes){&node, 1, 1}) && !d->facts->job_was_killed));
 }
 
 // A system error that ends a short wait may be the rank's own, and stops its proxy too.
@@ -159,7 +150,7 @@ static void explain_by_links(struct hg_diagnosis *d, const stalls *found) {
 
 // CollNet leaves no records, and a missing dump may hold those of the dead link. But the adapter
 // that stops these operations may have stopped other transfers too.
-static void explain_unrecorded(struct hg_diagnosis *d, const entered_list *stalled) {
+static void explain_unrecorded(struct hg_diagnosis *d, const hg_entered_list *stalled) {
     struct hg_traffic traffic = inspect_whole_job(d, NULL);
     if (traffic.stalled.count && !traffic.moving) {
         struct hg_finding *finding =
@@ -179,53 +170,12 @@ static void explain_by_carriers(struct hg_diagnosis *d, struct stall *stall) {
     hg_mark_explained(stall->entered, finding ? finding : hg_report_exit(d, lost, wait_of(stall)));
 }
 
-// A rank that waits in a send or a receive is seen there by nobody until its peer comes. So one
-// that left no dump, and has such peers, may be held up by the fault like all the others.
-static void excuse_unseen(struct hg_diagnosis *d, const hg_graph_nodes *unseen,
-                          struct hg_finding *finding) {
-    HG_SCOPED hg_ranks with_peers = {0}, excused = {0};
-    bool any_rank = false;
-    HG_EACH(entry, d->job->comms) {
-        const struct hg_job_comm *job_comm = *entry;
-        bool lacks_members = job_comm->members.count < (size_t)job_comm->size;
-        for (int place = lacks_members && hg_has_p2p(job_comm) ? job_comm->size : 0; place-- > 0;) {
-            if (job_comm->slots[place].rank)
-                *ADD(with_peers) = job_comm->slots[place].rank->number;
-            any_rank |= !job_comm->slots[place].rank;
-        }
-    }
-    hg_ranks_sort_unique(&with_peers);
-    HG_EACH(entry, *unseen) {
-        struct hg_graph_node *node = *entry;
-        if (node->finding ||
-            !(any_rank || (!node->unnamed && hg_ranks_include(&with_peers, &node->silent))))
-            continue;
-        node->finding = finding;
-        hg_ranks_merge(&excused, &node->silent);
-    }
-    if (excused.count)
-        hg_add_rule_note(d, HG_NOTE_MAY_BE_VICTIMS, &excused, NULL);
-}
-
 void hg_rule_dead_link(struct hg_diagnosis *d) {
     HG_SCOPED stalls found = {0};
-    HG_SCOPED hg_graph_nodes unseen = {0};
-    HG_EACH(node, d->graph.nodes) {
-        if (lacks_only_dumps(d, *node))
-            *ADD(unseen) = *node;
-    }
-    HG_SCOPED entered_list all = {0}, unrecorded = {0};
-    HG_EACH(entered, d->entered) {
-        if (!(*entered)->explained)
-            *ADD(all) = *entered;
-    }
-    HG_EACH(node, unseen) {
-        struct hg_entered alone = {
-            &d->graph.components.items[(*node)->component], {node, 1, 1}, (*node)->mismatch};
-        *ADD(all) = hg_arena_copy(&d->arena, &alone, 1, sizeof alone);
-    }
+    hg_find_lacking_dumps(d);
+    HG_SCOPED hg_entered_list all = hg_list_unexplained(d), unrecorded = {0};
     HG_EACH(entered, all) {
-        inspect(d, *entered, unseen.count, &found);
+        inspect(d, *entered, d->lacking_dumps.count, &found);
         const struct hg_graph_node *first = (*entered)->collectives.items[0];
         if (hg_uses_collnet(first->wait) || hg_unseen_in(first))
             *ADD(unrecorded) = *entered;
@@ -235,8 +185,8 @@ void hg_rule_dead_link(struct hg_diagnosis *d) {
     explain_by_links(d, &found);
     if (unrecorded.count && !d->report->findings.count)
         explain_unrecorded(d, &unrecorded);
-    if (unseen.count && d->report->findings.count > earlier)
-        excuse_unseen(d, &unseen, d->report->findings.items[earlier]);
+    if (d->lacking_dumps.count && d->report->findings.count > earlier)
+        hg_excuse_unseen(d, d->report->findings.items[earlier]);
     HG_EACH(stall, found) {
         explain_by_carriers(d, stall);
         hg_traffic_free(d->facts, &stall->traffic);

@@ -27,6 +27,8 @@ struct hg_note {
     const char *reason;
 };
 
+typedef HG_ARRAY(struct hg_entered *) hg_entered_list;
+
 struct hg_diagnosis {
     struct hg_job *job;
     struct hg_facts *facts;
@@ -40,10 +42,10 @@ struct hg_diagnosis {
     size_t blamed, out_of_step; // ranks, by the findings so far
     struct hg_map blamed_comms; // those with such a rank, by their address
     HG_ARRAY(struct hg_note) notes;
-    HG_ARRAY(struct hg_entered *) entered; // see entered.h
-    bool is_moving;                        // a long operation is still moving data
-    bool has_stall_beside_server;          // which is idle, and has its finding
-    hg_ranks wrong_after_mismatch;         // holders of wrong results that a mismatch may explain
+    hg_entered_list entered, lacking_dumps; // see entered.h
+    bool is_moving;                         // a long operation is still moving data
+    bool has_stall_beside_server;           // which is idle, and has its finding
+    hg_ranks wrong_after_mismatch;          // holders of wrong results that a mismatch may explain
 };
 
 #define RULE(name, when) void hg_rule_##name(struct hg_diagnosis *d);

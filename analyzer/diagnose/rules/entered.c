@@ -152,3 +152,60 @@ void hg_explain_entered_by_exclusion(struct hg_diagnosis *d, hg_entered_test *te
             apply_test(d, entered, test);
     }
 }
+
+static bool lacks_only_dumps(const struct hg_diagnosis *d, struct hg_graph_node *node) {
+    return node->type == HG_COLLECTIVE_NODE && hg_unseen_in(node) && !node->out.count &&
+           !node->finding &&
+           (node->stuck ||
+            (hg_has_error(&(hg_graph_nodes){&node, 1, 1}) && !d->facts->job_was_killed));
+}
+
+void hg_find_lacking_dumps(struct hg_diagnosis *d) {
+    HG_EACH(node, d->graph.nodes) {
+        if (!lacks_only_dumps(d, *node))
+            continue;
+        struct hg_entered alone = {
+            &d->graph.components.items[(*node)->component], {node, 1, 1}, (*node)->mismatch};
+        *ADD(d->lacking_dumps) = hg_arena_copy(&d->arena, &alone, 1, sizeof alone);
+    }
+}
+
+hg_entered_list hg_list_unexplained(const struct hg_diagnosis *d) {
+    hg_entered_list all = {0};
+    HG_EACH(entered, d->entered) {
+        if (!(*entered)->explained)
+            *ADD(all) = *entered;
+    }
+    HG_EACH(entered, d->lacking_dumps) {
+        if (!(*entered)->collectives.items[0]->finding)
+            *ADD(all) = *entered;
+    }
+    return all;
+}
+
+// A rank that waits in a send or a receive is seen there by nobody until its peer comes. So one
+// that left no dump, and has such peers, may be held up by the fault like all the others.
+void hg_excuse_unseen(struct hg_diagnosis *d, struct hg_finding *finding) {
+    HG_SCOPED hg_ranks with_peers = {0}, excused = {0};
+    bool any_rank = false;
+    HG_EACH(entry, d->job->comms) {
+        const struct hg_job_comm *job_comm = *entry;
+        bool lacks_members = job_comm->members.count < (size_t)job_comm->size;
+        for (int place = lacks_members && hg_has_p2p(job_comm) ? job_comm->size : 0; place-- > 0;) {
+            if (job_comm->slots[place].rank)
+                *ADD(with_peers) = job_comm->slots[place].rank->number;
+            any_rank |= !job_comm->slots[place].rank;
+        }
+    }
+    hg_ranks_sort_unique(&with_peers);
+    HG_EACH(entry, d->lacking_dumps) {
+        struct hg_graph_node *node = (*entry)->collectives.items[0];
+        if (node->finding ||
+            !(any_rank || (!node->unnamed && hg_ranks_include(&with_peers, &node->silent))))
+            continue;
+        node->finding = finding;
+        hg_ranks_merge(&excused, &node->silent);
+    }
+    if (excused.count)
+        hg_add_rule_note(d, HG_NOTE_MAY_BE_VICTIMS, &excused, NULL);
+}

@@ -29,6 +29,14 @@ void hg_explain_entered_by_exclusion(struct hg_diagnosis *d, hg_entered_test *te
 
 void hg_mark_explained(struct hg_entered *entered, struct hg_finding *finding);
 
+// Lists the operations that lack nobody but members without a dump, each alone. A link whose two
+// ends show it dead is dead whatever those did.
+void hg_find_lacking_dumps(struct hg_diagnosis *d);
+// Of both lists. The caller frees it.
+hg_entered_list hg_list_unexplained(const struct hg_diagnosis *d);
+// Once a dead link is found.
+void hg_excuse_unseen(struct hg_diagnosis *d, struct hg_finding *finding);
+
 bool hg_has_error(const hg_graph_nodes *collectives);
 // An error closes sockets. So with a known cause among the members, or a member that gave up over
 // one elsewhere, the transfers that have stopped here follow from that cause.

@@ -141,8 +141,10 @@ static void add_lost_and_owed(hg_stalled_hops *hops, const struct hg_entered *en
 void hg_rule_peer_link(struct hg_diagnosis *d) {
     struct unread unread = {0};
     HG_SCOPED hg_stalled_hops all = {0};
-    HG_EACH(entered, d->entered) {
-        if (!(*entered)->explained && !(*entered)->moving)
+    HG_SCOPED hg_entered_list stalls = hg_list_unexplained(d);
+    HG_EACH(entered, stalls) {
+        const struct hg_graph_node *first = (*entered)->collectives.items[0];
+        if (!(*entered)->moving && (first->all_entered || !hg_is_p2p(first->wait->op.kind)))
             inspect(d, *entered, &unread);
         if (has_lost_data(*entered))
             add_lost_and_owed(&all, *entered);
@@ -156,7 +158,7 @@ void hg_rule_peer_link(struct hg_diagnosis *d) {
     HG_SCOPED hg_stalled_links links = as_links(&all);
     bool one_cause = all.count && hg_links_have_common_end(d->facts, &links);
     struct hg_finding *finding = NULL;
-    HG_EACH(entered, d->entered) {
+    HG_EACH(entered, stalls) {
         if (!has_lost_data(*entered))
             continue;
         HG_SCOPED hg_stalled_hops own = {0};
@@ -166,4 +168,6 @@ void hg_rule_peer_link(struct hg_diagnosis *d) {
                 hg_report_hops(d, one_cause ? &all : &own, (*entered)->collectives.items[0]->wait);
         hg_mark_explained(*entered, finding);
     }
+    if (finding && d->lacking_dumps.count)
+        hg_excuse_unseen(d, finding);
 }
