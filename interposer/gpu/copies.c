@@ -5,15 +5,26 @@
 
 #include <errno.h>
 
-// A smaller copy from the host may fit in the driver's own buffer, and then returns at once.
-#define LEAST_BLOCKING_UPLOAD (4 << 20)
+// A smaller one fits in the driver's own buffer of 2 MiB, or may, and then returns at once.
+#define LEAST_BLOCKING_UPLOAD (3 << 20)
 
-static bool is_pageable(const struct hg_driver *driver, const void *address) {
+enum {
+    PAGEABLE // the type of memory that CUDA does not know
+};
+
+static unsigned type_of(const struct hg_driver *driver, const void *address) {
     int which = CU_POINTER_MEMORY_TYPE;
-    unsigned type = 0;
-    return driver->cuPointerGetAttributes(1, &which, (void *[]){&type}, (uintptr_t)address) ==
-               CU_OK &&
-           !type;
+    unsigned type = PAGEABLE;
+    int status = driver->cuPointerGetAttributes(1, &which, (void *[]){&type}, (uintptr_t)address);
+    return status == CU_OK ? type : CU_MEMORY_DEVICE;
+}
+
+static bool blocks(const struct hg_driver *driver, const struct hg_copy *copy) {
+    if (!copy->is_async)
+        return type_of(driver, copy->target) != CU_MEMORY_DEVICE ||
+               type_of(driver, copy->source) != CU_MEMORY_DEVICE;
+    return type_of(driver, copy->target) == PAGEABLE ||
+           (copy->size >= LEAST_BLOCKING_UPLOAD && type_of(driver, copy->source) == PAGEABLE);
 }
 
 // A wait would spoil a capture of this stream, or in the default mode any other thread's. If the
@@ -27,15 +38,14 @@ static void await_stream(const struct hg_driver *driver, void *stream) {
     driver->cuThreadExchangeStreamCaptureMode(&mode);
 }
 
-void hg_before_copy(const void *target, const void *source, size_t size, void *stream) {
+void hg_before_copy(const struct hg_copy *copy) {
     const struct hg_ring *ring = hg_recording();
     const struct hg_driver *driver = HG_LOAD(hg_found_driver);
-    if (!size || !ring || !HG_LOAD(ring->header->op_cursor.in_flight) || !driver ||
+    if (!copy->size || !ring || !HG_LOAD(ring->header->op_cursor.in_flight) || !driver ||
         !driver->follows_kernels || !hg_settings()->kernels)
         return;
     int saved = errno;
-    if (is_pageable(driver, target) ||
-        (size >= LEAST_BLOCKING_UPLOAD && is_pageable(driver, source)))
-        await_stream(driver, stream);
+    if (blocks(driver, copy))
+        await_stream(driver, copy->stream);
     errno = saved;
 }

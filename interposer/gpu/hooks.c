@@ -86,12 +86,12 @@ HG_HOT static int record_event(const struct hook *hook, void **a) {
 }
 
 static int copy(const struct hook *hook, void **a) {
-    hg_before_copy(a[0], a[1], (size_t)a[2], stream_of(hook, NULL));
+    hg_before_copy(&(struct hg_copy){a[0], a[1], (size_t)a[2], stream_of(hook, NULL), false});
     return forward(hook, a);
 }
 
 static int copy_on_stream(const struct hook *hook, void **a) {
-    hg_before_copy(a[0], a[1], (size_t)a[2], stream_of(hook, a[3]));
+    hg_before_copy(&(struct hg_copy){a[0], a[1], (size_t)a[2], stream_of(hook, a[3]), true});
     return forward(hook, a);
 }
 

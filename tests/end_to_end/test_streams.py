@@ -315,11 +315,11 @@ class Kernels(OnStreams):
 
 
 class Connections(OnStreams):
-    def reading(self, third=REDUCE, last=SYNCHRONIZE, **variables) -> dict:
+    def reading(self, third=REDUCE, last=SYNCHRONIZE, usual=REDUCE, **variables) -> dict:
         """Of a rank that waits in its third operation. The fake driver aborts on a bad read."""
 
         def script(rank):
-            return ["init", REDUCE, REDUCE, "hang" if rank == 2 else third, REDUCE, last]
+            return ["init", usual, usual, "hang" if rank == 2 else third, usual, last]
 
         ranks = self.launch_on_streams(3, script, **variables)
         self.assert_stall("host_stall", [2])
@@ -363,6 +363,10 @@ class Connections(OnStreams):
 
     def test_a_rank_that_is_blocked_in_a_large_copy_from_pageable_memory(self):
         self.assertIn("channels", self.reading(last="copy stream=4 pageable=source bytes=8000000"))
+
+    def test_a_rank_that_is_blocked_in_a_synchronous_copy(self):
+        third, last = "all_reduce stream=0", "copy pageable=source synchronous=1"
+        self.assertIn("channels", self.reading(third, last, usual=third))
 
     def test_copies_that_cuda_only_queues_do_not_wait(self):
         queued = ["copy stream=4", "copy stream=4 pageable=source bytes=1000000"]

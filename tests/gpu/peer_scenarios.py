@@ -8,7 +8,7 @@ import torch.distributed as dist
 from cuda_scenarios import capture, join
 from harness import armed, main, scenario
 from kernel_scenarios import FOR_GOOD
-from peer_memory import cut_link_to
+from peer_memory import copy, cut_link_to
 from scenarios import LARGE, ones, warm_up
 
 harness.SCENARIOS.clear()
@@ -104,8 +104,14 @@ def ring_before_a_pageable_download(rank: int) -> None:
 
 @scenario("network_stall", [0, 2], ranks=3, per_node=3)
 def ring_before_a_pageable_upload(rank: int) -> None:
-    x, batch = warm_up(count=LARGE), torch.empty(4 << 20, dtype=torch.uint8)
+    x, batch = warm_up(count=LARGE), torch.empty(3 << 20, dtype=torch.uint8)
     cut_under(rank, 2, 0, lambda: (dist.all_reduce(x), batch.cuda()))
+
+
+@scenario("network_stall", [0, 1], ranks=3, per_node=3)
+def ring_before_a_synchronous_copy(rank: int) -> None:
+    x, pinned = warm_up(count=LARGE), torch.zeros(1).pin_memory()
+    cut_under(rank, 0, 1, lambda: (dist.all_reduce(x), copy(pinned.data_ptr(), x.data_ptr(), 4)))
 
 
 @scenario("gpu_stall", [2], per_node=4, says=["spin_kernel"])

@@ -311,11 +311,9 @@ DRIVER(cuMemcpyDtoHAsync_v2, void *target, const char *source, size_t size, void
     return enqueue(stream_of(stream), (struct task){NULL, target, source, size});
 }
 
-// With pageable memory it blocks as a launch on a full queue does, unless it is a small upload.
-int cuMemcpyAsync(void *target, const void *source, size_t size, void *handle) {
-    struct stream *stream = stream_of(handle);
-    bool blocks = !allocation_at(target).start || (!allocation_at(source).start && size > 1 << 20);
-    enqueue(stream, (struct task){NULL, target, source, size});
+// One that `blocks` holds up other calls, as a launch on a full queue does.
+static int copy_on(struct stream *stream, struct task task, bool blocks) {
+    enqueue(stream, task);
     pthread_mutex_lock(&lock);
     for (blocked_launches++; blocks && !stream->capture && stream->done < stream->queued;)
         pthread_cond_wait(&changed, &lock);
@@ -323,6 +321,16 @@ int cuMemcpyAsync(void *target, const void *source, size_t size, void *handle) {
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return OK;
+}
+
+int cuMemcpy(void *target, const void *source, size_t size) {
+    bool blocks = !allocation_at(target).start || !allocation_at(source).start;
+    return copy_on(stream_of(NULL), (struct task){NULL, target, source, size}, blocks);
+}
+
+int cuMemcpyAsync(void *target, const void *source, size_t size, void *handle) {
+    bool blocks = !allocation_at(target).start || (!allocation_at(source).start && size > 2 << 20);
+    return copy_on(stream_of(handle), (struct task){NULL, target, source, size}, blocks);
 }
 
 DRIVER(cuDeviceGetPCIBusId, char *text, int size, int device) {

@@ -15,6 +15,7 @@ int cuLaunchKernel(const struct fake_kernel *kernel, unsigned grid_x, unsigned g
                    unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
                    unsigned shared_bytes, void *stream, void **arguments, void **extra);
 int cuEventRecord(void *event, void *handle);
+int cuMemcpy(void *target, const void *source, size_t size);
 int cuMemcpyAsync(void *target, const void *source, size_t size, void *handle);
 int cuStreamDestroy_v2(void *stream);
 

@@ -78,8 +78,12 @@ static void copy(const char *step) {
     size_t size = number(step, "bytes", 8);
     bool is_target = strcmp(word(step, "pageable", ""), "target") == 0,
          is_source = strcmp(word(step, "pageable", ""), "source") == 0;
-    cuMemcpyAsync(is_target ? pageable : fake_cuda_allocate(size, 0),
-                  is_source ? pageable : fake_cuda_allocate(size, 0), size, STREAM);
+    void *target = is_target ? pageable : fake_cuda_allocate(size, 0),
+         *source = is_source ? pageable : fake_cuda_allocate(size, 0);
+    if (number(step, "synchronous", 0))
+        cuMemcpy(target, source, size);
+    else
+        cuMemcpyAsync(target, source, size, STREAM);
 }
 
 static void destroy_stream(const char *step) {
