@@ -55,7 +55,7 @@ const struct hg_command hg_run_command = {
         {"on-hang", "COMMAND", "Shell command that gets a hang's JSON report as input",
          "HANGAR_ON_HANG"},
         {"kill-after", "TIME", "End a job that stays hung this much longer", "HANGAR_KILL_AFTER"},
-        {"cupti", NULL, "Name blocked CUDA calls; takes CUPTI from profilers", "HANGAR_CUPTI"},
+        {"cupti", NULL, "Name the exact kernel and CUDA call; takes CUPTI", "HANGAR_CUPTI"},
         {0}},
     true,
     run_job};

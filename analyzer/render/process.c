@@ -31,7 +31,7 @@ static void print_identity(FILE *out, const struct hg_evidence *evidence) {
                                          : hg_words("rank %d", process->rank).text,
                        process->host, process->pid, process->name, fate.text);
     hg_print_safe_line(
-        out, "dumped %s on %s; last progress %s", hg_say_date(snapshot->time_us).text,
+        out, "dumped %s (trigger: %s); last progress %s", hg_say_date(snapshot->time_us).text,
         hg_name(&hg_triggers, snapshot->trigger), ago(evidence, process->progress_us).text);
     hg_print_safe_line(out, "library %s, version %d; %s",
                        process->library[0] ? process->library : "unknown", process->library_version,

@@ -1,6 +1,7 @@
 #include "render.h"
 
 #include "phrases.h"
+#include "support/arena.h"
 #include "support/safe_text.h"
 
 #include <string.h>
@@ -103,14 +104,17 @@ static void print_headline(struct page *page, const struct hg_finding *finding, 
 
 static void print_waits(struct page *page, const struct hg_finding *finding) {
     size_t shown = finding->kind == HG_DEADLOCK ? 0 : HG_MIN(finding->waits.count, MAX_WAITS);
+    HG_SCOPED hg_ranks waiters = {0};
     for (size_t i = 0; i < shown; i++) {
         const struct hg_wait_edge *wait = &finding->waits.items[i];
+        hg_ranks_merge(&waiters, &wait->waiters);
         print_row(page, i ? "" : "waiting",
                   hg_words("%s for %s in %s on %s", hg_say_ranks(&wait->waiters).text,
                            hg_say_numbers(&wait->awaited).text, wait->operation, wait->group)
                       .text);
     }
-    if (finding->victims.count && (shown != finding->waits.count || !shown))
+    if (finding->victims.count &&
+        (shown != finding->waits.count || !hg_ranks_include(&waiters, &finding->victims)))
         print_row(page, "victims", hg_say_ranks(&finding->victims).text);
 }
 
@@ -173,8 +177,7 @@ static void print_incidents(struct page *page, const struct hg_report *report) {
                   hg_words("%s: %s", hg_say_date(incident->began_us).text, incident->summary).text);
     }
     if (shown < count)
-        print_row(page, "",
-                  hg_words("%zu more, and their stacks, are in --json.", count - shown).text);
+        print_row(page, "", hg_words("--json has %zu more, and the stacks.", count - shown).text);
 }
 
 static void print_notes(struct page *page, const hg_strings *notes) {

@@ -57,7 +57,7 @@ struct hg_words hg_say_duration(uint64_t duration_us) {
     if (seconds < 1)
         return hg_words("%.0f ms", seconds * 1000);
     if (seconds < 120)
-        return hg_words("%.*f s", seconds < 10, seconds);
+        return hg_words("%.*f s", seconds < 9.95, seconds);
     return seconds < 7200 ? hg_words("%.0f min", seconds / 60) : hg_words("%.1f h", seconds / 3600);
 }
 

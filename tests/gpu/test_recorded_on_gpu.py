@@ -65,6 +65,23 @@ class RecordedOnGpu(unittest.TestCase):
                 for phrase in answer.get("says", []):
                     self.assertIn(phrase, text_report(name))
 
+    def test_a_dead_peer_links_report_tells_each_ranks_state_and_no_warning_from_init(self):
+        report = text_report("peer_link_cut_under_ll")
+        self.assertRegex(report, r"rank 2 [^:]*GPU 0 has finished its part rank 3 ")
+        self.assertRegex(report, r"rank 3 [^:]*GPU 0 is in the operation")
+        self.assertIn("victims ranks 0,1", report)
+        self.assertIn("GDRCopy", dump_of("peer_link_cut_under_ll", 3)["hardware"]["warning"])
+        self.assertNotIn("GDRCopy", report)
+
+    def test_a_dead_peer_link_is_named_without_a_third_ranks_dump(self):
+        for name in "cut", "cut_in_a_broadcast", "cut_in_a_tree":
+            with self.subTest(name), tempfile.TemporaryDirectory() as folder:
+                for rank in range(3):
+                    dump = dump_of(f"peer_link_{name}", rank)
+                    Path(folder, f"{rank}.json").write_text(json.dumps(dump))
+                report = analyze(folder)
+                self.assertEqual((report["verdict"], report["culprits"]), ("network_stall", [1, 2]))
+
     def test_dumps_that_a_tool_has_laid_out_anew_still_read(self):
         with tempfile.TemporaryDirectory() as folder:
             for rank in range(4):

@@ -172,6 +172,11 @@ class Page(PageTest):
             self.texts(".transfers tbody tr")[0], "^rank 0 CAUSE to rank 1 0 .* network"
         )
 
+    def test_a_step_on_a_peer_link_is_said_to_be_sent_only_if_it_was(self):
+        for name, fate in ("cut", "was sent"), ("cut_in_a_large_all_to_all", "is due"):
+            self.show(FIXTURES / f"peer_link_{name}")
+            self.assertIn(f"step 1 {fate}, and", self.texts(".link-channels li")[0])
+
     def test_what_the_evidence_cannot_show_is_explained(self):
         self.show(PYTORCH / "dataloader_stall/pickle")
         self.assertEqual(self.sections(), ["verdict", "ranks", "waits", "operations", "evidence"])

@@ -2,6 +2,7 @@
 #include "diagnose/facts/hardware.h"
 #include "support/hardware_words.h"
 #include "support/safe_text.h"
+#include "waiting.h"
 #include "wording.h"
 
 #include <string.h>
@@ -53,8 +54,18 @@ static struct hg_words say_event(const struct hg_finding *finding,
             : "");
 }
 
+// NCCL warns of each transport that it cannot use, and goes on with another.
+static bool is_from_init(const struct hg_rank *rank, uint64_t warning_us) {
+    HG_EACH(member, rank->members) {
+        uint64_t ready_us = (*member)->comm->ready_us;
+        if (ready_us && !hg_is_stale(ready_us, warning_us))
+            return warning_us < hg_process_of(rank)->completed_us;
+    }
+    return false;
+}
+
 // The one that came with its error, or else the latest if it has completed little since. Or NULL.
-static const char *warning_of(const struct hg_rank *rank) {
+static const char *warning_of(const struct hg_finding *finding, const struct hg_rank *rank) {
     if (!rank->evidence)
         return NULL;
     const struct hg_process *process = hg_process_of(rank);
@@ -62,7 +73,9 @@ static const char *warning_of(const struct hg_rank *rank) {
     if (process->error_text[0])
         return process->error_text;
     bool is_recent = status && status->warning_us + HG_HARDWARE_SLACK_US >= process->completed_us;
-    return is_recent && status->warning[0] ? status->warning : NULL;
+    if (!is_recent || (!finding->hardware.count && is_from_init(rank, status->warning_us)))
+        return NULL;
+    return status->warning[0] ? status->warning : NULL;
 }
 
 static bool is_quoted(const struct hg_finding *finding, const char *text) {
@@ -81,7 +94,7 @@ static void add_nccl_warning(const struct hg_diagnosis *d, struct hg_finding *fi
     for (size_t i = 0; is_of_network && i < count; i++) {
         const struct hg_rank *rank =
             &d->job->ranks[finding->culprits.count ? finding->culprits.items[i] : (int)i];
-        const char *warning = warning_of(rank);
+        const char *warning = warning_of(finding, rank);
         if (!warning)
             continue;
         if (!is_quoted(finding, warning))

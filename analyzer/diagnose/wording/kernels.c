@@ -154,12 +154,14 @@ void hg_add_awaited_kernel_facts(const struct hg_diagnosis *d, struct hg_finding
 void hg_advise_on_gpu(struct hg_finding *finding, const struct hg_rank *rank, bool is_named) {
     if (is_named)
         hg_set_action(finding,
-                      "Look at the kernel that rank %d is in, and at the Xid errors in the host's "
-                      "kernel log.",
+                      "Find why that kernel does not end on rank %d. Suspect the GPU if the host's "
+                      "kernel log has an Xid error.",
                       rank->number);
     else
-        hg_set_action(finding, "Rerun with --cupti to name the kernel, and look for Xid errors in "
-                               "the host's kernel log.");
+        hg_set_action(finding,
+                      "Rerun under `hangar run%s` to name the kernel, and look for Xid errors in "
+                      "the host's kernel log.",
+                      rank->evidence->sees.ages ? " --cupti" : "");
 }
 
 void hg_word_kernel_waits(const struct hg_diagnosis *d, struct hg_finding *finding) {

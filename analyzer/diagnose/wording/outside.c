@@ -134,7 +134,7 @@ void hg_word_job_stall(const struct hg_diagnosis *d, struct hg_finding *finding)
         hg_set_action(finding,
                       "They wait for GPU work that is not NCCL's, so suspect a kernel "
                       "that all run.%s",
-                      finding->kernels.count ? "" : " --cupti names it.");
+                      finding->kernels.count ? "" : " `hangar run --cupti` names it.");
     else if (view.library && places->count > 1)
         hg_set_action(finding,
                       "Check that every rank makes the same calls to %s, in the same order.",

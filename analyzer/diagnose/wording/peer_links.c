@@ -38,10 +38,26 @@ static void add_hop_facts(struct hg_finding *finding, const hg_stalled_hops *hop
         hg_add_fact(finding, "", "and %zu more", links - HG_LINKS_SHOWN);
 }
 
+static bool is_still_in(const struct hg_diagnosis *d, const struct hg_rank *rank,
+                        const struct hg_wait *stuck) {
+    HG_EACH(wait, hg_state_of(d->facts, rank)->waits) {
+        // Links of other communicators may be in the finding too.
+        if (wait->member->job_comm != stuck->member->job_comm ||
+            (hg_is_p2p(stuck->op.kind)
+                 ? hg_is_p2p(wait->op.kind)
+                 : wait->op.kind == stuck->op.kind && wait->op.seq <= stuck->op.seq))
+            return true;
+    }
+    return false;
+}
+
 static void add_culprit_facts(const struct hg_diagnosis *d, struct hg_finding *finding,
                               const char *state) {
-    for (size_t i = 0; i < HG_MIN(finding->culprits.count, HG_RANKS_SHOWN); i++)
-        hg_add_rank_fact(finding, &d->job->ranks[finding->culprits.items[i]], state);
+    for (size_t i = 0; i < HG_MIN(finding->culprits.count, HG_RANKS_SHOWN); i++) {
+        const struct hg_rank *rank = &d->job->ranks[finding->culprits.items[i]];
+        hg_add_rank_fact(finding, rank,
+                         is_still_in(d, rank, finding->stuck) ? state : "has finished its part");
+    }
 }
 
 void hg_word_peer_links(const struct hg_diagnosis *d, struct hg_finding *finding) {

@@ -66,8 +66,10 @@ static void add_stall_facts(const struct hg_diagnosis *d, struct hg_finding *fin
             finding, node->rank,
             wait->op.result == HG_CUDA_ERROR
                 ? "its GPU reported an error"
-                : hg_words("enqueued it %s ago; earlier work on its GPU has not finished",
-                           hg_say_duration(wait->age_us).text)
+                : hg_words("enqueued it%s; earlier work on its GPU has not finished",
+                           node->rank->evidence->sees.ages
+                               ? hg_words(" %s ago", hg_say_duration(wait->age_us).text).text
+                               : "")
                       .text);
         hg_advise_on_gpu(finding, node->rank,
                          hg_add_kernel_facts(d, finding, node->rank, wait->op.stream));
@@ -102,7 +104,7 @@ static void advise_on_stall(struct hg_finding *finding, const struct hg_graph_no
              view.place != HG_BLOCKING_CUDA)
         hg_set_action(finding, "Rank %d waits for GPU work that is not NCCL's.%s",
                       node->rank->number,
-                      finding->kernels.count ? "" : " --cupti names the kernel.");
+                      finding->kernels.count ? "" : " `hangar run --cupti` names the kernel.");
     else if (node->type == HG_IDLE_RANK && hg_has_left_script(view.thread))
         hg_set_action(finding,
                       "Find why rank %d left its script before its peers, as by sys.exit(). Is the "
@@ -151,6 +153,10 @@ static struct hg_words say_stall(enum hg_verdict kind, const struct hg_graph_nod
     if (node->wait->kernel && node->wait->kernel->is_guessed)
         return hg_words("%s %s stopped on the host, while other GPUs wait in kernels", who,
                         hg_plural(count, "has", "have"));
+    if (node->wait->kernel && node->wait->kernel->candidates.count == 1 &&
+        node->wait->kernel->candidates.items->is_replay)
+        return hg_words("%s never began the CUDA graph replay in which %s peers wait", who,
+                        hg_plural(count, "its", "their"));
     if (node->wait->kernel)
         return hg_words("%s never launched %s, in which %s peers wait", who, name.text,
                         hg_plural(count, "its", "their"));

@@ -16,7 +16,7 @@ void hg_word_stuck_wait(const struct hg_diagnosis *d, struct hg_finding *finding
         bool named =
             hg_add_kernel_facts(d, finding, finding->stuck->member->rank, finding->op.stream);
         hg_set_action(finding, "All are in earlier GPU work, so suspect that kernel, not a node.%s",
-                      named ? "" : " --cupti names it.");
+                      named ? "" : " `hangar run --cupti` names it.");
     } else {
         hg_set_summary(finding, "%s is stuck, and the evidence does not say why", name.text);
         if (detail->absent.count)

@@ -6,6 +6,19 @@ const FATES_OF_A_STEP = {
   done: "is done at the sender, and never arrived",
 };
 
+// Between GPUs there is no proxy, and NCCL's counters say less.
+const FATES_ON_A_PEER_LINK = {
+  recv: "is not acknowledged",
+  send: "is due, and has not arrived",
+  done: "was sent, and never arrived",
+};
+
+function fateOf(link) {
+  const { rule } = data.findings.find((finding) => finding.links?.includes(link));
+  const onPeerLink = rule === "peer_link" || rule === "stall_at_gpu";
+  return (onPeerLink ? FATES_ON_A_PEER_LINK : FATES_OF_A_STEP)[link.stage];
+}
+
 function stepBar(through, steps) {
   const filled = el("span");
   filled.style.width = `${Math.min(100, (100 * through) / Math.max(1, steps))}%`;
@@ -16,12 +29,12 @@ function drawLink(channels) {
   const SHOWN = 4;
   const [link] = channels;
   const end = (rank, host) => el(".end", el("b", `rank ${rank}`), el("p.dim", host));
-  const drawChannel = ({ channel, step, steps, stage }) =>
+  const drawChannel = (each) =>
     el(
       "li",
-      el("span", `channel ${channel}`),
-      stepBar(step - 1, steps),
-      el("span.dim", `step ${step} ${FATES_OF_A_STEP[stage]}`),
+      el("span", `channel ${each.channel}`),
+      stepBar(each.step - 1, each.steps),
+      el("span.dim", `step ${each.step} ${fateOf(each)}`),
     );
   const list = (some) => el("ul.link-channels", some.map(drawChannel));
   return el(

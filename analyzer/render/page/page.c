@@ -50,6 +50,7 @@ static void put_findings(struct json_object *page, const struct hg_scene *scene)
             continue;
         hg_put_runs(json, "victims", &finding->victims);
         put_waits(json, finding);
+        hg_put_text(json, "rule", finding->rule);
         hg_put_links(json, finding);
         hg_put_operations(json, scene, finding);
     }
