@@ -6,7 +6,8 @@
 #include <sched.h>
 
 enum {
-    MAX_THREADS = 32
+    MAX_THREADS = 32,
+    BLOCK = 1024,
 };
 
 struct loop {
@@ -48,4 +49,14 @@ void hg_parallel(size_t count, void (*work)(void *context, size_t index), void *
     run(&loop);
     while (started)
         pthread_join(threads[--started], NULL);
+}
+
+static void run_block(void *context, size_t block) {
+    const struct loop *loop = context;
+    for (size_t i = block * BLOCK; i < HG_MIN((block + 1) * BLOCK, loop->count); i++)
+        loop->work(loop->context, i);
+}
+
+void hg_parallel_blocks(size_t count, void (*work)(void *context, size_t index), void *context) {
+    hg_parallel((count + BLOCK - 1) / BLOCK, run_block, &(struct loop){work, context, count});
 }

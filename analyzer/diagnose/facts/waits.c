@@ -2,6 +2,7 @@
 
 #include "passed_waits.h"
 #include "signature.h"
+#include "support/parallel.h"
 #include "verification.h"
 #include "waiting.h"
 
@@ -101,7 +102,9 @@ static void add_wait(struct hg_facts *facts, struct hg_member *member, const str
         state->error = op->result;
 }
 
-static void add_recorded_waits(struct hg_facts *facts, struct hg_evidence *evidence) {
+static void add_recorded_waits(void *context, size_t index) {
+    struct hg_facts *facts = context;
+    struct hg_evidence *evidence = facts->job->processes.items[index];
     const struct hg_process *process = &evidence->snapshot.process;
     HG_EACH(op, evidence->snapshot.pending) {
         struct hg_member *member = hg_member_of(evidence, op->comm);
@@ -235,7 +238,8 @@ static const struct hg_wait *queue_front(const struct hg_map *fronts, uint64_t k
 }
 
 // A stream runs in order, and so does a communicator, whatever streams it is given.
-static void set_wait_states(struct hg_rank_state *state) {
+static void set_wait_states(void *context, size_t number) {
+    const struct hg_rank_state *state = &((const struct hg_facts *)context)->states[number];
     HG_SCOPED HG_ARRAY(struct hg_wait *) in_order = {0};
     HG_SCOPED struct hg_map by_comm = {0}, by_stream = {0};
     HG_EACH(wait, state->waits)
@@ -295,33 +299,46 @@ static void mark_unissued(struct hg_facts *facts) {
     }
 }
 
+struct search {
+    struct hg_facts *facts;
+    uint64_t grace_us;
+};
+
+static void start_rank(void *context, size_t number) {
+    const struct search *search = context;
+    const struct hg_rank *rank = &search->facts->job->ranks[number];
+    if (!rank->evidence)
+        return;
+    const struct hg_process *process = hg_process_of(rank);
+    *hg_state_of(search->facts, rank) = (struct hg_rank_state){
+        .last_seen_us = hg_job_time(rank, hg_last_seen_us(rank->evidence)),
+        .stall_threshold_us =
+            HG_MAX(stall_threshold_of(&rank->evidence->snapshot), search->grace_us),
+        .proof_threshold_us = rank->evidence->snapshot.trigger == HG_ON_CORRUPTION
+                                  ? UINT64_MAX
+                                  : HG_MAX(HG_SHORTEST_STALL_US, search->grace_us),
+        .sees_start = rank->evidence->sees.start && !hg_has_stale_states(rank->evidence) &&
+                      process->last_dropped <= process->last_completed};
+}
+
+static void sort_waits(void *context, size_t number) {
+    const struct hg_facts *facts = context;
+    HG_SORT(facts->states[number].waits, compare_waits);
+}
+
 void hg_find_waits(struct hg_facts *facts) {
-    uint64_t grace_us = hg_verification_grace_us(facts->job);
-    HG_EACH_RANK(rank, facts->job) {
-        if (!rank->evidence)
-            continue;
-        const struct hg_process *process = hg_process_of(rank);
-        *hg_state_of(facts, rank) = (struct hg_rank_state){
-            .last_seen_us = hg_job_time(rank, hg_last_seen_us(rank->evidence)),
-            .stall_threshold_us = HG_MAX(stall_threshold_of(&rank->evidence->snapshot), grace_us),
-            .proof_threshold_us = rank->evidence->snapshot.trigger == HG_ON_CORRUPTION
-                                      ? UINT64_MAX
-                                      : HG_MAX(HG_SHORTEST_STALL_US, grace_us),
-            .sees_start = rank->evidence->sees.start && !hg_has_stale_states(rank->evidence) &&
-                          process->last_dropped <= process->last_completed};
-    }
-    HG_EACH(evidence, facts->job->processes)
-        add_recorded_waits(facts, *evidence);
+    size_t ranks = (size_t)facts->job->rank_count;
+    hg_parallel_blocks(ranks, start_rank,
+                       &(struct search){facts, hg_verification_grace_us(facts->job)});
+    hg_parallel_blocks(facts->job->processes.count, add_recorded_waits, facts);
     HG_EACH(job_comm, facts->job->comms)
         add_assumed_waits(facts, *job_comm);
-    HG_EACH_RANK(rank, facts->job)
-        HG_SORT(hg_state_of(facts, rank)->waits, compare_waits);
+    hg_parallel_blocks(ranks, sort_waits, facts);
     mark_unissued(facts);
     HG_SCOPED struct hg_map references = find_references(facts);
     HG_EACH_RANK(rank, facts->job) {
         if (hg_state_of(facts, rank)->waits.count)
             drop_finished_waits(facts, rank, &references);
     }
-    HG_EACH_RANK(rank, facts->job)
-        set_wait_states(hg_state_of(facts, rank));
+    hg_parallel_blocks(ranks, set_wait_states, facts);
 }

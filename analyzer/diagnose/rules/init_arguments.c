@@ -1,5 +1,6 @@
 // Members that disagree on a communicator's size, or claim the same rank in it, never finish init.
 #include "diagnosis.h"
+#include "support/parallel.h"
 
 static void compare_members(struct hg_diagnosis *d, const struct hg_job_comm *job_comm) {
     HG_SCOPED_VOTE struct hg_vote sizes = {0};
@@ -29,7 +30,26 @@ static void compare_members(struct hg_diagnosis *d, const struct hg_job_comm *jo
                     (struct hg_mismatch){.finding = finding});
 }
 
+struct search {
+    const struct hg_job *job;
+    bool *fits; // by communicator
+};
+
+static void check_places(void *context, size_t index) {
+    const struct search *search = context;
+    const struct hg_job_comm *job_comm = search->job->comms.items[index];
+    bool fits = true;
+    HG_EACH(member, job_comm->members)
+        fits &= (*member)->comm->size == job_comm->size &&
+                hg_comm_slot_at(job_comm, (*member)->comm->rank).member == *member;
+    search->fits[index] = fits;
+}
+
 void hg_rule_init_arguments(struct hg_diagnosis *d) {
-    HG_EACH(job_comm, d->job->comms)
-        compare_members(d, *job_comm);
+    struct search search = {d->job, NEW(bool, d->job->comms.count)};
+    hg_parallel_blocks(d->job->comms.count, check_places, &search);
+    for (size_t i = 0; i < d->job->comms.count; i++)
+        if (!search.fits[i])
+            compare_members(d, d->job->comms.items[i]);
+    free(search.fits);
 }
