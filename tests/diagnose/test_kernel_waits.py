@@ -290,6 +290,12 @@ class Waits(ConstructedTest):
         self.assert_verdict(self.pairs(stuck, skipper, *[passed] * 6), "deadlock", [1])
         self.assert_verdict([stuck, skipper], "gpu_stall", [0], says="its one peer has skipped")
 
+    def test_but_not_a_later_stage_that_waits_for_it_alone(self):
+        stuck = gpu(stream(launch(FILL, 7, 12)), subgroup=group(0, 1))
+        later = gpu(reached={FILL: 6}, subgroup=group(0, 1, waits=True))
+        others = [gpu(reached={FILL: 12}, waits=True)] * 6
+        self.assert_verdict([stuck, later, *others], "gpu_stall", [0])
+
     def test_one_of_a_pair_that_left_no_dump(self):
         passed = gpu(reached={BARRIER: 6}, waits=True)
         ranks = self.pairs(at_barrier(waits=True, op=QUEUED), None, *[passed] * 6)
@@ -348,6 +354,10 @@ class CountsThatShowNothing(ConstructedTest):
         passed = late(6, worked_us=139, work="writing 70 MiB/s")
         for others in [passed], [passed, self.WORKING]:
             self.assert_verdict([at_barrier(), *others], "gpu_stall", [0])
+
+    def test_nor_for_an_idle_server_that_runs_other_kernels(self):
+        idle = gpu(reached={FILL: 3}, thread=IN_SERVER, trains=False)
+        self.assert_verdict([at_barrier(trains=False), idle], "gpu_stall", [0])
 
     def test_a_stalled_host_is_named_with_doubt(self):
         for waiting in self.waiting_ranks():

@@ -57,25 +57,42 @@ static bool has_running_operation(const struct hg_facts *facts,
     return false;
 }
 
+struct waiter {
+    const struct hg_facts *facts;
+    const struct hg_wait *wait;
+};
+
+static bool is_unseen(const void *context, const struct hg_rank *rank) {
+    const struct waiter *waiter = context;
+    return !rank->evidence || hg_is_too_old_for(waiter->facts, rank, waiter->wait);
+}
+
 static void find_unseen(const struct hg_facts *facts, struct hg_kernel_collective *collective) {
-    const struct hg_wait *waiter = &hg_longest_kernel_wait(collective)->wait;
+    const struct waiter waiter = {facts, &hg_longest_kernel_wait(collective)->wait};
     HG_EACH_RANK(rank, facts->job) {
-        if (!rank->evidence || hg_is_too_old_for(facts, rank, waiter))
+        if (is_unseen(&waiter, rank))
             *ADD(collective->unseen) = rank->number;
     }
 }
 
-// Whether the ranks that have run the launch to its end are many, so that one without it stands
-// out.
-static bool have_others_finished(const struct hg_facts *facts,
-                                 const struct hg_kernel_collective *collective) {
+// Whether all the others that this rank waits with have run the launch to its end.
+static bool is_alone_without(const struct hg_facts *facts, const struct hg_wait *wait,
+                             const struct hg_kernel_collective *collective) {
+    const struct hg_job_comm *job_comm = wait->member->job_comm;
+    if (!job_comm || job_comm->size <= 2)
+        return false;
     size_t finished = 0;
-    HG_EACH_RANK(rank, facts->job) {
+    HG_EACH(member, job_comm->members) {
+        const struct hg_rank *rank = (*member)->rank;
         uint64_t reached;
-        finished += hg_reached(facts, rank, collective->id, &reached) &&
-                    reached == collective->last && !hg_blocking_kernel(facts, rank);
+        if (*member == wait->member || hg_is_in_collective(collective, rank) ||
+            !hg_reached(facts, rank, collective->id, &reached))
+            continue;
+        if (reached != collective->last || hg_blocking_kernel(facts, rank))
+            return false;
+        finished++;
     }
-    return 2 * finished >= (size_t)facts->job->rank_count;
+    return finished > 0;
 }
 
 // In a collective of two, a lone GPU is all that waits.
@@ -83,15 +100,20 @@ static void settle_lone(struct hg_kernel_groups *groups, const struct hg_facts *
                         struct hg_kernel_collective *collective, const hg_ranks *present,
                         const hg_ranks *bypassers) {
     struct hg_kernel_wait *kernel = collective->kernels.items[0];
-    if (!bypassers->count) {
-        find_unseen(facts, collective);
-        hg_keep_partners(groups, kernel->rank, &collective->unseen);
-    } else if (collective->bypassers.count == 1 && collective->last > 1 &&
-               hg_are_one_group(groups, present, &collective->bypassers)) {
-        kernel->may_be_skipped = true;
-        if (have_others_finished(facts, collective))
-            hg_ranks_merge(&collective->skippers, &collective->bypassers);
-    }
+    if (collective->last == 1)
+        return;
+    if (!bypassers->count)
+        hg_find_partners(groups, kernel->rank, is_unseen, &(struct waiter){facts, &kernel->wait},
+                         &collective->unseen);
+    if (collective->bypassers.count != 1 ||
+        !hg_are_one_group(groups, present, &collective->bypassers))
+        return;
+    // A pipeline's next stage is rightly behind, and waits in a receive.
+    const struct hg_rank_state *partner = &facts->states[collective->bypassers.items[0]];
+    const struct hg_wait *wait = partner->waits.count ? partner->waits.items : NULL;
+    kernel->may_be_skipped |= !wait || !hg_is_p2p(wait->op.kind);
+    if (wait && !hg_is_p2p(wait->op.kind) && is_alone_without(facts, wait, collective))
+        hg_ranks_merge(&collective->skippers, &collective->bypassers);
 }
 
 // Ranks that have not launched it may as well be a pipeline's next stage, if they are as many or

@@ -58,23 +58,23 @@ bool hg_are_one_group(struct hg_kernel_groups *groups, const hg_ranks *ranks,
     return count == (size_t)groups->job->rank_count;
 }
 
-void hg_keep_partners(struct hg_kernel_groups *groups, const struct hg_rank *rank,
-                      hg_ranks *others) {
-    HG_SCOPED hg_ranks kept = {0};
+void hg_find_partners(struct hg_kernel_groups *groups, const struct hg_rank *rank,
+                      hg_partner_test *test, const void *context, hg_ranks *partners) {
     HG_EACH(member, rank->members) {
         const struct hg_job_comm *job_comm = (*member)->job_comm;
-        if (!job_comm || (size_t)job_comm->size > others->count + 1)
+        if (!job_comm)
             continue;
-        HG_SCOPED hg_ranks partners = {0};
+        HG_SCOPED hg_ranks own = {0};
         HG_EACH(other, *ranks_of(groups, job_comm)) {
-            if (hg_ranks_have(others, *other))
-                *ADD(partners) = *other;
+            if (*other == rank->number)
+                continue;
+            if (!test(context, &groups->job->ranks[*other]))
+                break;
+            *ADD(own) = *other;
         }
-        if (partners.count + 1 == (size_t)job_comm->size)
-            hg_ranks_merge(&kept, &partners);
+        if (own.count + 1 == (size_t)job_comm->size)
+            hg_ranks_merge(partners, &own);
     }
-    others->count = 0;
-    hg_ranks_merge(others, &kept);
 }
 
 static bool has_any(const hg_ranks *ranks, const hg_ranks *others) {

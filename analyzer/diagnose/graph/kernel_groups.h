@@ -15,9 +15,10 @@ void hg_kernel_groups_free(struct hg_kernel_groups *groups);
 bool hg_are_whole_groups(struct hg_kernel_groups *groups, const hg_ranks *ranks);
 // Whether the two together are just the members of one communicator, or the whole job.
 bool hg_are_one_group(struct hg_kernel_groups *groups, const hg_ranks *ranks, const hg_ranks *more);
-// Keeps those of `others` that are all that some communicator has beside `rank`.
-void hg_keep_partners(struct hg_kernel_groups *groups, const struct hg_rank *rank,
-                      hg_ranks *others);
+// Adds the other members of each of the rank's communicators in which they all pass the test.
+typedef bool hg_partner_test(const void *context, const struct hg_rank *rank);
+void hg_find_partners(struct hg_kernel_groups *groups, const struct hg_rank *rank,
+                      hg_partner_test *test, const void *context, hg_ranks *partners);
 // Keeps those of `others` that are in the smallest communicators that have any of them and all of
 // `present`, or all if there is no such communicator. A group with one of `outsiders` is ruled out.
 void hg_keep_nearest(struct hg_kernel_groups *groups, const hg_ranks *present,

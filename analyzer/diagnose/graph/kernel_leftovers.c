@@ -66,19 +66,30 @@ static bool has_reached_all(const struct hg_facts *facts, const struct hg_rank *
     return kernel->candidates.count;
 }
 
+struct lone_gpu {
+    const struct hg_facts *facts;
+    const struct hg_kernel_wait *kernel;
+};
+
+// A server may wait for requests for ever, so it counts only if nothing could have been compared.
+static bool may_be_awaited(const void *context, const struct hg_rank *rank) {
+    const struct hg_facts *facts = ((const struct lone_gpu *)context)->facts;
+    const struct hg_kernel_wait *kernel = ((const struct lone_gpu *)context)->kernel;
+    if (!may_be_on_host(facts, rank, &kernel->wait) ||
+        hg_state_of(facts, rank)->end == HG_ENDED_EARLY)
+        return false;
+    return hg_has_worked_lately(rank)
+               ? !has_reached_all(facts, rank, kernel)
+               : !kernel->candidates.count && hg_usual_place(facts, rank)->awaits_requests;
+}
+
 // One GPU alone may wait for the whole rest of a communicator, as for its partner in a pair. That
-// is assumed only of ranks that work or wait for requests, which get no blame.
+// is assumed only of ranks that work or wait for requests, which only delays the alarm.
 static void find_partners(const struct hg_facts *facts, struct hg_kernel_collective *guess) {
     const struct hg_kernel_wait *kernel = guess->kernels.items[0];
-    HG_EACH_RANK(rank, facts->job) {
-        if (may_be_on_host(facts, rank, &kernel->wait) &&
-            hg_state_of(facts, rank)->end != HG_ENDED_EARLY &&
-            !has_reached_all(facts, rank, kernel) &&
-            (hg_has_worked_lately(rank) || hg_usual_place(facts, rank)->awaits_requests))
-            *ADD(guess->awaited) = rank->number;
-    }
     struct hg_kernel_groups groups = {facts->job};
-    hg_keep_partners(&groups, kernel->rank, &guess->awaited);
+    hg_find_partners(&groups, kernel->rank, may_be_awaited, &(struct lone_gpu){facts, kernel},
+                     &guess->awaited);
     hg_kernel_groups_free(&groups);
 }
 
