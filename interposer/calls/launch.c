@@ -2,6 +2,7 @@
 
 #include "core/recorder.h"
 #include "errors.h"
+#include "gpu/copies.h"
 #include "gpu/graphs.h"
 #include "gpu/marks.h"
 #include "hot_path.h"
@@ -23,8 +24,10 @@ struct hg_thread *hg_thread(void) {
 }
 
 static uint32_t id_of(struct hg_thread *thread) {
-    if (!thread->id)
+    if (!thread->id) {
         thread->id = hg_thread_id();
+        hg_follow_copies_of_thread();
+    }
     return thread->id;
 }
 

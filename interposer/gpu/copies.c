@@ -12,6 +12,12 @@ enum {
     PAGEABLE // the type of memory that CUDA does not know
 };
 
+static _Thread_local bool is_followed;
+
+void hg_follow_copies_of_thread(void) {
+    is_followed = true;
+}
+
 static unsigned type_of(const struct hg_driver *driver, const void *address) {
     int which = CU_POINTER_MEMORY_TYPE;
     unsigned type = PAGEABLE;
@@ -41,8 +47,8 @@ static void await_stream(const struct hg_driver *driver, void *stream) {
 void hg_before_copy(const struct hg_copy *copy) {
     const struct hg_ring *ring = hg_recording();
     const struct hg_driver *driver = HG_LOAD(hg_found_driver);
-    if (!copy->size || !ring || !HG_LOAD(ring->header->op_cursor.in_flight) || !driver ||
-        !driver->follows_kernels || !hg_settings()->kernels)
+    if (!is_followed || !copy->size || !ring || !HG_LOAD(ring->header->op_cursor.in_flight) ||
+        !driver || !driver->follows_kernels || !hg_settings()->kernels)
         return;
     int saved = errno;
     if (blocks(driver, copy))

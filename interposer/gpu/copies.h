@@ -13,4 +13,7 @@ struct hg_copy {
     bool is_async;
 };
 
+// For a thread that calls NCCL. Only those wait: a logger's or a checkpoint's copy would fall
+// behind all that the training thread queues meanwhile, and read a later step's values.
+void hg_follow_copies_of_thread(void);
 void hg_before_copy(const struct hg_copy *copy);

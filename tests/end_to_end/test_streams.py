@@ -319,7 +319,7 @@ class Connections(OnStreams):
         """Of a rank that waits in its third operation. The fake driver aborts on a bad read."""
 
         def script(rank):
-            return ["init", usual, usual, "hang" if rank == 2 else third, usual, last]
+            return ["init", usual, usual, "hang" if rank == 2 else third, usual, *last.split(";")]
 
         ranks = self.launch_on_streams(3, script, **variables)
         self.assert_stall("host_stall", [2])
@@ -367,6 +367,10 @@ class Connections(OnStreams):
     def test_a_rank_that_is_blocked_in_a_synchronous_copy(self):
         third, last = "all_reduce stream=0", "copy pageable=source synchronous=1"
         self.assertIn("channels", self.reading(third, last, usual=third))
+
+    def test_another_threads_copy_keeps_its_place_in_the_stream(self):
+        reading = self.reading(last="thread;copy stream=4 pageable=target;end;hang")
+        self.assertIn("blocked in CUDA", reading["unread"])
 
     def test_copies_that_cuda_only_queues_do_not_wait(self):
         queued = ["copy stream=4", "copy stream=4 pageable=source bytes=1000000"]
